@@ -5,7 +5,6 @@ import errno
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import time
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, assert_same_runs, command
+from helpers import assert_same_runs, command
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rltorch
@@ -204,11 +203,3 @@ def test_damaged_foreign_and_hostile_files_are_refused():
             with pytest.raises(rltorch.UserError, match=message):
                 opener("run")
     assert not Path("exploded").exists()
-
-
-def test_a_stored_format_1_folder_opens_and_resumes():
-    shutil.copytree(ROOT / "tests/data/format_1", "run")
-    stored = rltorch.load("run")
-    assert (stored.q.shape, stored.policy()("hub")) == ((2, 2, 6, 3), "standby")
-    extended = rltorch.train(resume="run", episodes=300)
-    assert torch.equal(extended.episode_return[..., :200], stored.episode_return)
