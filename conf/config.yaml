@@ -32,6 +32,7 @@ env:
   time_limit: null      # steps an episode may last; the environment's own
   id: null              # gym: an id, module:Name-v0 or module:Class
   kwargs: {}            # gym: +env.kwargs.NAME=VALUE
+  options: {}           # gym: +env.options.NAME=VALUE, for reset
   model: auto           # gym: table or live forces how it is stepped
   action_mask: false    # gym: take only the actions that info["action_mask"] allows
   bins: null            # gym: bins for each float in an observation; a number or a list

@@ -14,9 +14,9 @@ _HOMES = {
     "errors": "UserError",
     "exact": "Solution epsilon_greedy_policy evaluate greedy_policy q_from_v random_policy v_from_q",
     "experiments": "experiment",
-    "mdp": "MDP",
+    "exact.mdp": "MDP",
     "report.comparison": "Comparison compare",
-    "result": "Result load",
+    "results.result": "Result load",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = [
@@ -40,10 +40,10 @@ if TYPE_CHECKING:
         random_policy,
         v_from_q,
     )
+    from rltorch.exact.mdp import MDP
     from rltorch.experiments import experiment
-    from rltorch.mdp import MDP
     from rltorch.report.comparison import Comparison, compare
-    from rltorch.result import Result, load
+    from rltorch.results.result import Result, load
 
 
 def __getattr__(name: str) -> Any:

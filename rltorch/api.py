@@ -6,11 +6,13 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from rltorch import compose, envs, job
+from rltorch import envs
+from rltorch.config import compose
 from rltorch.errors import UserError
 from rltorch.exact import Solution, policy_iteration, value_iteration
-from rltorch.mdp import MDP
-from rltorch.result import Result
+from rltorch.exact.mdp import MDP
+from rltorch.results.result import Result
+from rltorch.training import job
 
 
 def train(*overrides: str, progress: bool = False, **keys: Any) -> Result:

@@ -14,7 +14,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from rltorch import compose, config, paths, sweeps
+from rltorch import sweeps
+from rltorch.config import compose, paths, schema
 from rltorch.errors import Interrupted, UserError
 from rltorch.sweeps import Sweep
 
@@ -81,7 +82,7 @@ def _train(arguments: list[str]) -> None:
     overrides = compose.parse(re.sub(r"^hydra\.(run|sweep)\.dir=", "out=", word) for word in words)
     ours = [override for override in overrides if not override.key_or_group.startswith(("hydra.", "hydra/"))]
     for override in ours:
-        config.schema_key(override.key_or_group)
+        schema.schema_key(override.key_or_group)
     words = [_spelled(override) if override in ours else str(override.input_line) for override in overrides]
 
     sweep = None
@@ -144,8 +145,8 @@ def run_job(composed: DictConfig, sweep: Sweep | None) -> float:
     if not launch.resume:
         launch = launch._replace(out=launch.out or paths.fresh(launch.config.algo.name))
     gc.disable()  # these imports make a great many objects and no garbage
-    from rltorch import job
     from rltorch.report.summary import table
+    from rltorch.training import job
 
     gc.freeze()
     gc.enable()

@@ -5,11 +5,13 @@ from typing import Any
 
 import yaml
 
-from rltorch import api, compose, job, paths
+from rltorch import api
+from rltorch.config import compose, paths
 from rltorch.errors import UserError
 from rltorch.report import comparison, figures
 from rltorch.report.pooling import Entry
-from rltorch.result import Result, load
+from rltorch.results.result import Result, load
+from rltorch.training import job
 
 PANELS: dict[str, Any] = {
     "curves": figures.Curves,

@@ -9,7 +9,7 @@ from pathlib import Path
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
-from rltorch import compose, paths
+from rltorch.config import compose, paths
 from rltorch.errors import UserError
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 
 import rltorch
-from rltorch import api, assemble, compose, envs, sizing
+from rltorch import api, envs
+from rltorch.config import compose
+from rltorch.training import assemble, sizing
 
 ROOT = Path(__file__).parent.parent
 TD = ["q_learning", "sarsa", "expected_sarsa", "double_q"]

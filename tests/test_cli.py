@@ -10,8 +10,9 @@ import yaml
 from helpers import ROOT, cli, command
 
 import rltorch
-from rltorch import compose, config, trainer
 from rltorch.cli import help_text, main
+from rltorch.config import compose, schema
+from rltorch.training import trainer
 
 
 @pytest.fixture
@@ -98,16 +99,16 @@ def test_help_and_typos_do_not_load_torch():
 
 def test_the_yaml_and_the_schema_have_the_same_keys():
     tree = yaml.safe_load(help_text().split("marked *.")[1])
-    keys = {config.schema_key(key) for key in compose.flatten(tree)} | {*config.OPEN}
-    unlisted = {f"{s}.name" for s in config.SECTIONS} | {"env.mdp", "algo.checksum", "experiment"}
-    assert keys == {*config.SCHEMA, *config.LAUNCH} - unlisted
+    keys = {schema.schema_key(key) for key in compose.flatten(tree)} | {*schema.OPEN}
+    unlisted = {f"{s}.name" for s in schema.SECTIONS} | {"env.mdp", "algo.checksum", "experiment"}
+    assert keys == {*schema.SCHEMA, *schema.LAUNCH} - unlisted
 
 
 @pytest.mark.parametrize("env", sorted({*compose.options("env")} - {"gym", "file", "cartpole"}))
 def test_every_algorithm_runs_on_every_environment(env):
     for algo in sorted({*compose.options("algo")} - {"custom"}):
         result = rltorch.train(
-            algo=algo, env=env, **{} if algo in config.SOLVERS else {"steps": 400, "seeds": 1, "log_points": 1}
+            algo=algo, env=env, **{} if algo in schema.SOLVERS else {"steps": 400, "seeds": 1, "log_points": 1}
         )
         assert result.q.isfinite().all()
         assert result.metrics.get("greedy_value", torch.tensor(-torch.inf)) <= result.optimal[0]["value"] + 1e-6

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from rltorch.envs.base import Place
-from rltorch.rng import Stream
+from rltorch.envs.base import Position
+from rltorch.fuse.rng import Stream
 
 Tree = TypeVar("Tree")
 
@@ -50,7 +50,7 @@ class Copies(NamedTuple):
     quota: Tensor  # int32, its share of the budget, in steps or episodes
     stream: Stream
     hyper: dict[str, Tensor]  # its setting, by key
-    place: Place
+    place: Position
     action: Tensor  # int32, the one that it takes next
     tally: Tally
     trail: Trail | tuple[()] = ()

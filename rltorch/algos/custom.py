@@ -10,10 +10,11 @@ from torch.nn.functional import pad
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rltorch import imports, rng
 from rltorch.algos.explore import EpsilonGreedy
 from rltorch.algos.targets import NextState, Params, Target
+from rltorch.config import imports
 from rltorch.errors import UserError
+from rltorch.fuse import rng
 
 
 class AsNumbers(TorchFunctionMode):
@@ -58,13 +59,13 @@ def _probe(target: Target, q: Tensor, params: Iterable[str]) -> Tensor:
     behaviour = EpsilonGreedy(q, q > -torch.inf, torch.full((batch,), 0.3))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return target(NextState(q, q, q, numbers, behaviour, rng.Dice(torch.arange(batch, dtype=torch.int32))))
+        return target(NextState(q, q, q, numbers, behaviour, rng.Draws(torch.arange(batch, dtype=torch.int32))))
 
 
 def _some_values(actions: int) -> Tensor:
     """The batch has an odd size, so a wrong shape cannot pass."""
-    dice = rng.Dice(torch.arange((actions + 1) * actions, dtype=torch.int32))
-    return dice.roll(rng.Purpose.NOISE).normal().view(-1, actions)
+    draws = rng.Draws(torch.arange((actions + 1) * actions, dtype=torch.int32))
+    return draws.bits(rng.Purpose.NOISE).normal().view(-1, actions)
 
 
 def checksum(target: Target, actions: int, params: Iterable[str]) -> str:

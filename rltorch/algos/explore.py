@@ -12,8 +12,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from rltorch import numerics
-from rltorch.rng import Word
+from rltorch.fuse import numerics
+from rltorch.fuse.rng import Bits
 
 LOWEST = torch.finfo(torch.float32).min
 
@@ -30,7 +30,7 @@ def count(mask: Tensor) -> Tensor:
     return mask.sum(-1, dtype=torch.int32)
 
 
-def choose(allowed: Tensor, word: Word) -> Tensor:
+def choose(allowed: Tensor, word: Bits) -> Tensor:
     """One of the allowed actions, each as likely as the next."""
     so_far = allowed.cumsum(-1, dtype=torch.int32)
     rank = word.below(so_far[:, -1], at_most=allowed.shape[1])
@@ -50,7 +50,7 @@ class Behaviour(Protocol):
     def expected_value(self) -> Tensor:
         """The sum over actions of `probs() * q`."""
 
-    def sample(self, word: Word) -> Tensor: ...
+    def sample(self, word: Bits) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class EpsilonGreedy:
         legal_q = self.q if self.legal is None else torch.where(self.legal, self.q, 0.0)
         return (1 - self.epsilon) * self.q.amax(-1) + self.by_chance() * numerics.total(legal_q)
 
-    def sample(self, word: Word) -> Tensor:
+    def sample(self, word: Bits) -> Tensor:
         good_enough = torch.where(word.uniform() < self.epsilon, LOWEST, self.q.amax(-1))
         return choose(self.q >= good_enough[:, None], word.again())
 
@@ -99,7 +99,7 @@ class Boltzmann:
     def expected_value(self) -> Tensor:
         return expectation(self.probs(), self.q)
 
-    def sample(self, word: Word) -> Tensor:
+    def sample(self, word: Bits) -> Tensor:
         so_far = torch.stack(list(itertools.accumulate(self.weights().unbind(-1))), -1)
         return count(so_far[:, :-1] <= (word.uniform() * so_far[:, -1])[:, None])
 

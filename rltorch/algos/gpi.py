@@ -7,10 +7,10 @@ from torch import Tensor
 
 from rltorch.algos.learner import Estimate
 from rltorch.algos.monte_carlo import RANDOM, Evaluation, trail_of
-from rltorch.config import Config
+from rltorch.config.schema import Config
 from rltorch.envs.base import BatchEnv
+from rltorch.exact.mdp import MDP
 from rltorch.exact.scores import Scorer
-from rltorch.mdp import MDP
 
 QUIET_ROUNDS = 3  # without a change, before a policy counts as stable: one alone can be luck
 TIE = 1e-5  # relative: a gain smaller than this is rounding

@@ -7,14 +7,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map
 
-from rltorch import numerics, rng
 from rltorch.algos.copies import Copies, Tally
 from rltorch.algos.explore import BEHAVIOURS, Behaviour
 from rltorch.algos.table import Table
-from rltorch.config import Config
-from rltorch.envs.base import BatchEnv, Move, Place
-from rltorch.envs.live import LiveEnv
-from rltorch.fuse import accumulate, pages
+from rltorch.config.schema import Config
+from rltorch.envs.base import BatchEnv, Move, Position
+from rltorch.envs.gym.live import LiveEnv
+from rltorch.fuse import accumulate, numerics, pages, rng
 
 
 class Estimate(NamedTuple):
@@ -60,7 +59,7 @@ class Learner(ABC):
         tally = Tally(zero, zero, zero, total, total, zero.float())
         quota = self.share(config.episodes or config.steps or 0, copy)
         self.copies = tree_map(
-            torch.clone, Copies(run.int(), copy.int(), quota, stream, hyper, Place(zero, zero), zero, tally)
+            torch.clone, Copies(run.int(), copy.int(), quota, stream, hyper, Position(zero, zero), zero, tally)
         )
 
     def begin(self) -> None:

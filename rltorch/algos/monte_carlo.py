@@ -14,11 +14,11 @@ from rltorch.algos.copies import Copies, Tally, Trail, select
 from rltorch.algos.explore import choose, masked
 from rltorch.algos.learner import Estimate, Learner, greedy
 from rltorch.algos.targets import pick
-from rltorch.config import Config
-from rltorch.envs.base import BatchEnv, Place
+from rltorch.config.schema import Config
+from rltorch.envs.base import BatchEnv, Position
+from rltorch.exact.mdp import MDP
 from rltorch.fuse import rarely
-from rltorch.mdp import MDP
-from rltorch.rng import Purpose, Word
+from rltorch.fuse.rng import Bits, Purpose
 
 RANDOM = -1  # in a table of actions: any legal one
 
@@ -42,10 +42,10 @@ class MonteCarlo(Learner):
         )
 
     @abstractmethod
-    def act(self, c: Copies, tally: Tally, place: Place, word: Word) -> Tensor: ...
+    def act(self, c: Copies, tally: Tally, place: Position, word: Bits) -> Tensor: ...
 
     @abstractmethod
-    def value(self, c: Copies, tally: Tally, place: Place) -> Tensor:
+    def value(self, c: Copies, tally: Tally, place: Position) -> Tensor:
         """The present estimate of what follows `place`."""
 
     def step(self, c: Copies) -> Copies:
@@ -62,8 +62,8 @@ class MonteCarlo(Learner):
         error = self.table.learn((c.run, state, column), gain, self.rate(c), trail.unwinding & counts)
 
         # Play, and record the step.
-        dice = c.stream.at(c.tally.steps)
-        move = self.env.step(c.place, c.action, c.tally.age + 1, dice)
+        draws = c.stream.at(c.tally.steps)
+        move = self.env.step(c.place, c.action, c.tally.age + 1, draws)
         tally = select(playing, self.record(c, move, playing), c.tally)
         column = c.action if self.columns > 1 else torch.zeros_like(c.action)
         counts = playing
@@ -86,8 +86,8 @@ class MonteCarlo(Learner):
             gain=torch.where(playing, rest, gain),
             serial=trail.serial + unwound,
         )
-        place = select(playing, select(over, self.env.reset(c.place, dice), move.arrived), c.place)
-        action = self.act(c, tally, place, c.stream.at(tally.steps).roll(Purpose.ACTION))
+        place = select(playing, select(over, self.env.reset(c.place, draws), move.arrived), c.place)
+        action = self.act(c, tally, place, c.stream.at(tally.steps).bits(Purpose.ACTION))
         return c._replace(
             place=place, action=action, tally=tally._replace(error=tally.error + error.abs()), trail=trail
         )
@@ -115,7 +115,7 @@ class MonteCarlo(Learner):
         super().begin()
 
     def first_action(self, c: Copies) -> Tensor:
-        return self.act(c, c.tally, c.place, c.stream.at(c.tally.steps).roll(Purpose.ACTION))
+        return self.act(c, c.tally, c.place, c.stream.at(c.tally.steps).bits(Purpose.ACTION))
 
     def tensors(self) -> dict[str, Tensor]:
         return super().tensors() | {"path": self.path} | ({} if self.stamps is None else {"stamps": self.stamps})
@@ -132,13 +132,13 @@ class Control(MonteCarlo):
     def __init__(self, config: Config, env: BatchEnv, device: torch.device) -> None:
         super().__init__(config, env, device, columns=env.n_actions)
 
-    def act(self, c: Copies, tally: Tally, place: Place, word: Word) -> Tensor:
+    def act(self, c: Copies, tally: Tally, place: Position, word: Bits) -> Tensor:
         q, legal = self.table.values[c.run, place.state], self.env.legal(place)
         if self.config.algo.starts == "all":  # all actions tie on an episode's first step
             q = torch.where((tally.age == 0)[:, None], 0.0, q)
         return self.behaviour(c, tally, place.state, masked(q, legal), legal).sample(word)
 
-    def value(self, c: Copies, tally: Tally, place: Place) -> Tensor:
+    def value(self, c: Copies, tally: Tally, place: Position) -> Tensor:
         legal = self.env.legal(place)
         q = masked(self.table.values[c.run, place.state], legal)
         return self.behaviour(c, tally, place.state, q, legal).expected_value()
@@ -156,7 +156,7 @@ class Evaluation(MonteCarlo):
         super().__init__(config, env, device, columns=1)
         self.mdp, self.policy = mdp, None if policy is None else policy.int().to(device).contiguous()
 
-    def act(self, c: Copies, tally: Tally, place: Place, word: Word) -> Tensor:
+    def act(self, c: Copies, tally: Tally, place: Position, word: Bits) -> Tensor:
         legal, n = self.env.legal(place), self.env.n_actions
         any_legal = word.below(n, n) if legal is None else choose(legal, word)
         if self.policy is None:
@@ -165,7 +165,7 @@ class Evaluation(MonteCarlo):
         follow = action != RANDOM if legal is None else (action != RANDOM) & pick(legal, action.clamp(min=0))
         return torch.where(follow, action, any_legal)
 
-    def value(self, c: Copies, tally: Tally, place: Place) -> Tensor:
+    def value(self, c: Copies, tally: Tally, place: Position) -> Tensor:
         return self.table.values[c.run, place.state][:, 0]
 
     def estimate(self, runs: Tensor | slice, legal: Tensor) -> Estimate:

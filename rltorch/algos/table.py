@@ -5,9 +5,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from rltorch import numerics
-from rltorch.config import Lr
-from rltorch.fuse import accumulate, pages
+from rltorch.config.schema import Lr
+from rltorch.fuse import accumulate, numerics, pages
 
 Cell = tuple[Tensor, Tensor, Tensor]  # run, state, column
 SMALL_RATE = 1e-3  # below this, float32 would round off enough of each step to bias a value

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rltorch.algos.explore import Behaviour, choose, is_best
 from rltorch.errors import UserError
-from rltorch.rng import Dice, Purpose
+from rltorch.fuse.rng import Draws, Purpose
 
 
 def q_learning(nxt: "NextState") -> Tensor:
@@ -65,7 +65,7 @@ class NextState:
     other: Tensor  # With one table, both are `q`.
     params: Params
     behaviour: Behaviour
-    dice: Dice
+    draws: Draws
 
     @cached_property
     def legal(self) -> Tensor:
@@ -80,7 +80,7 @@ class NextState:
     @cached_property
     def action(self) -> Tensor:
         """[batch]: a draw from `probs`. If a target looks at it, the agent goes on to take it."""
-        return self.behaviour.sample(self.dice.roll(Purpose.ACTION)).long()
+        return self.behaviour.sample(self.draws.bits(Purpose.ACTION)).long()
 
     @property
     def committed(self) -> bool:
@@ -88,4 +88,4 @@ class NextState:
 
     def argmax(self, values: Tensor) -> Tensor:
         """[batch]: a best action, with ties broken at random."""
-        return choose(is_best(values), self.dice.roll(Purpose.RULE).again())
+        return choose(is_best(values), self.draws.bits(Purpose.RULE).again())

@@ -7,10 +7,10 @@ from rltorch.algos.copies import Copies, Tally, select
 from rltorch.algos.explore import masked
 from rltorch.algos.learner import Estimate, Learner, greedy
 from rltorch.algos.targets import NextState, Params, Target
-from rltorch.config import Config
-from rltorch.envs.base import BatchEnv, Place
+from rltorch.config.schema import Config
+from rltorch.envs.base import BatchEnv, Position
 from rltorch.fuse import rarely
-from rltorch.rng import Dice, Purpose
+from rltorch.fuse.rng import Draws, Purpose
 
 
 class TemporalDifference(Learner):
@@ -27,14 +27,14 @@ class TemporalDifference(Learner):
 
     def step(self, c: Copies) -> Copies:
         active = None if self.in_lockstep else self.playing(c)
-        dice = c.stream.at(c.tally.steps)
-        move = self.env.step(c.place, c.action, c.tally.age + 1, dice)
+        draws = c.stream.at(c.tally.steps)
+        move = self.env.step(c.place, c.action, c.tally.age + 1, draws)
         tally = self.record(c, move, active)
         over = move.terminated | move.truncated
-        place = select(over, self.env.reset(c.place, dice), move.arrived)
+        place = select(over, self.env.reset(c.place, draws), move.arrived)
 
-        def look(place: Place) -> NextState:
-            return self.view(c, tally, place, dice)
+        def look(place: Position) -> NextState:
+            return self.view(c, tally, place, draws)
 
         # `place` is the state to bootstrap from, unless the episode is over. Nothing follows
         # termination, but truncation needs the value of the true last state.
@@ -43,7 +43,7 @@ class TemporalDifference(Learner):
         nxt = look(place)
         target = move.reward + c.hyper["gamma"] * torch.where(over, rest, self.bootstrap(nxt))
 
-        column = c.action if self.tables == 1 else c.action + self.env.n_actions * self.coin(dice).int()
+        column = c.action if self.tables == 1 else c.action + self.env.n_actions * self.coin(draws).int()
         error = self.table.learn((c.run, c.place.state, column), target, self.rate(c), active)
 
         if nxt.committed:
@@ -57,25 +57,25 @@ class TemporalDifference(Learner):
         after = c._replace(place=place, action=action.int(), tally=tally._replace(error=tally.error + error.abs()))
         return after if active is None else select(active, after, c)
 
-    def coin(self, dice: Dice) -> Tensor:
+    def coin(self, draws: Draws) -> Tensor:
         """Whether Double Q updates its second table on this step."""
-        return dice.roll(Purpose.RULE).bits < 0
+        return draws.bits(Purpose.RULE).raw < 0
 
-    def view(self, c: Copies, tally: Tally, place: Place, dice: Dice) -> NextState:
+    def view(self, c: Copies, tally: Tally, place: Position, draws: Draws) -> NextState:
         """A state as the target and the behaviour policy see it."""
         row = self.table.values[c.run, place.state]
         legal = self.env.legal(place)
         if self.tables == 1:
             q = updated = other = masked(row, legal)
         else:
-            a, b, coin = row[:, : self.env.n_actions], row[:, self.env.n_actions :], self.coin(dice)[:, None]
+            a, b, coin = row[:, : self.env.n_actions], row[:, self.env.n_actions :], self.coin(draws)[:, None]
             q, updated, other = (
                 masked((a + b) * 0.5, legal),
                 masked(torch.where(coin, b, a), legal),
                 torch.where(coin, a, b),
             )
         params = Params({name: c.hyper[f"algo.params.{name}"] for name in self.config.algo.params or ()})
-        return NextState(q, updated, other, params, self.behaviour(c, tally, place.state, q, legal), dice)
+        return NextState(q, updated, other, params, self.behaviour(c, tally, place.state, q, legal), draws)
 
     def restore(self, saved: dict[str, Tensor], tick: int) -> None:
         super().restore(saved, tick)

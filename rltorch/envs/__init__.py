@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from rltorch.config import Env
-from rltorch.envs import gridworld, table_file, textbook
+from rltorch.config.schema import Env
+from rltorch.envs.finite import gridworld, table_file, textbook
 from rltorch.envs.problem import Problem
 
 
 def load(env: Env, seed: int = 0) -> Problem:
     if env.name == "gym":
-        from rltorch.envs import gym  # importing Gymnasium takes a tenth of a second
+        from rltorch.envs.gym import loading  # importing Gymnasium takes a tenth of a second
 
-        return gym.load(env, seed)
+        return loading.load(env, seed)
     layout, name = None, env.name
     if env.name == "gridworld":
         mdp, layout = gridworld.build(gridworld.read_map(env.map), env.blocked)

@@ -4,10 +4,10 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-from rltorch.rng import Dice
+from rltorch.fuse.rng import Draws
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Where each copy is. Both are int32 [copies]."""
 
     state: Tensor  # the row of the learner's table
@@ -18,7 +18,7 @@ class Move(NamedTuple):
     """The outcome of one action in each copy."""
 
     reward: Tensor
-    arrived: Place  # the true next state, even where the episode is over
+    arrived: Position  # the true next state, even where the episode is over
     terminated: Tensor
     truncated: Tensor
 
@@ -28,14 +28,14 @@ class BatchEnv(Protocol):
     n_actions: int
     whole_rewards: bool  # known to be small integers, which float32 sums without loss
 
-    def first(self, dice: Dice) -> Place:
+    def first(self, draws: Draws) -> Position:
         """Where each copy begins training."""
 
-    def step(self, place: Place, action: Tensor, age: Tensor, dice: Dice) -> Move:
+    def step(self, position: Position, action: Tensor, age: Tensor, draws: Draws) -> Move:
         """Take the `age`-th step of each copy's episode."""
 
-    def reset(self, place: Place, dice: Dice) -> Place:
+    def reset(self, position: Position, draws: Draws) -> Position:
         """Where each copy's next episode would start."""
 
-    def legal(self, place: Place) -> Tensor | None:
+    def legal(self, position: Position) -> Tensor | None:
         """[copies, actions], or None if every action is always legal."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rltorch.envs.spaces import Integers, Names, Space
-from rltorch.mdp import MDP
+from rltorch.exact.mdp import MDP
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from rltorch.exact.chain import Chain, hops
-from rltorch.mdp import MDP
+from rltorch.exact.mdp import MDP
 
 STOP = -1  # in a policy: the episode is worth 0 from here on
 

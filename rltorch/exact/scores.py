@@ -8,8 +8,8 @@ from scipy import sparse
 from torch import Tensor
 
 from rltorch.exact.chain import Chain, ceiling
+from rltorch.exact.mdp import MDP
 from rltorch.exact.model import model_of
-from rltorch.mdp import MDP
 
 
 class Scores(NamedTuple):

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from rltorch.errors import UserError
 from rltorch.exact.chain import ceiling
+from rltorch.exact.mdp import MDP
 from rltorch.exact.model import STOP, Model, model_of
 from rltorch.exact.values import q_from_v
-from rltorch.mdp import MDP
 
 PRECISION = 1e-12  # relative to `_Setup.scale`
 UNBOUNDED = "At gamma=1 some loop of states may pay for ever, and then no value is best. Use a gamma below 1."

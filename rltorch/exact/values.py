@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from rltorch.errors import UserError
+from rltorch.exact.mdp import MDP, TOLERANCE
 from rltorch.exact.model import model_of
-from rltorch.mdp import MDP, TOLERANCE
 
 
 def random_policy(mdp: MDP) -> Tensor:

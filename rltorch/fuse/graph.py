@@ -11,7 +11,7 @@ from torch import Tensor
 WRITES = ("store", "accumulate")
 MAX_NODES = 40_000  # past this, compiling takes longer than most jobs
 
-Place = tuple[int, int]  # a table's number, and the length of a row
+RowKind = tuple[int, int]  # a table's number, and the length of a row
 # When a row is read again after a store. Lanes that share a table must "always". One that has its own can
 # patch its registers and "never", or, if it runs alone and can branch, do so only "if hit".
 Reread = Literal["always", "never", "if hit"]
@@ -63,7 +63,7 @@ class Graph:
         self.outputs: list[Node] = []
         self.tables: list[Tensor] = []
         self._known: dict[tuple[Any, ...], Node] = {}
-        self._rows: dict[tuple[Node, Place], tuple[list[Node], int]] = {}  # with the number of writes before each
+        self._rows: dict[tuple[Node, RowKind], tuple[list[Node], int]] = {}  # with the number of writes before each
         self._writes: list[Node] = []
 
     def add(self, op: str, dtype: torch.dtype, *args: Node, attr: Any = None) -> Node:
@@ -83,7 +83,7 @@ class Graph:
     def columns(self, source: Node, count: int) -> list[Node]:
         return [self.add("column", source.dtype, source, attr=k) for k in range(count)]
 
-    def load(self, dtype: torch.dtype, offset: Node, place: Place) -> list[Node]:
+    def load(self, dtype: torch.dtype, offset: Node, place: RowKind) -> list[Node]:
         """A row of a table. One that was read before is kept, if `reread` covers the writes since."""
 
         def read() -> list[Node]:

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltorch import numerics
+from rltorch.fuse import numerics
 from rltorch.fuse.graph import Graph, Node, Unsupported
 
 Nodes = np.ndarray

@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from rltorch.fuse import ops
-from rltorch.fuse.graph import WRITES, Graph, Node, Place, Reread, Unsupported
+from rltorch.fuse.graph import WRITES, Graph, Node, Reread, RowKind, Unsupported
 from rltorch.fuse.ops import Nodes
 
 LANES = 7  # of the example; any number above 1 would do
@@ -139,7 +139,7 @@ class Tracer(TorchFunctionMode):
             result = getattr(target, name)(*args, **kwargs).to(target.dtype)
         return self.bind(target.copy_(result), self.nodes(result))
 
-    def address(self, table: Tensor, index: Any) -> tuple[Node, Place, torch.Size]:
+    def address(self, table: Tensor, index: Any) -> tuple[Node, RowKind, torch.Size]:
         """Where `table[index]` begins, the table's number and the row's length, and the row's shape."""
         g, index = self.graph, index if isinstance(index, tuple) else (index,)
         if id(table) in self.traced or table.dtype not in DTYPES[1:]:

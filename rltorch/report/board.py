@@ -15,9 +15,10 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary as summaries
 
-from rltorch import paths, storage
+from rltorch.config import paths
 from rltorch.report import stats
-from rltorch.report.curves import Curve
+from rltorch.results import storage
+from rltorch.results.curves import Curve
 
 GROUPS = {
     "online": ("online_return", "episode_length", "reward_per_step"),

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltorch import paths, storage
+from rltorch.config import paths
 from rltorch.errors import UserError
 from rltorch.report import figures, pooling, stats, tables
 from rltorch.report.pooling import Entry
 from rltorch.report.stats import Interval
-from rltorch.result import LOWER_IS_BETTER, Result, load
+from rltorch.results import storage
+from rltorch.results.result import LOWER_IS_BETTER, Result, load
 
 Source = str | os.PathLike[str] | Result
 ALL_PAIRS = 6  # with more contenders, each is compared with the first alone

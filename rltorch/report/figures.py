@@ -14,9 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from rltorch import storage
 from rltorch.report import pictures, pooling, stats
 from rltorch.report.pooling import Entry
+from rltorch.results import storage
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]  # Okabe and Ito's
 DASHES = ["-", "--", ":", "-."]

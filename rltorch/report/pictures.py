@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from rltorch.envs.problem import Layout
-from rltorch.result import Result
+from rltorch.results.result import Result
 
 RAMP = np.array([(247, 251, 240), (186, 228, 188), (103, 194, 197), (43, 140, 190), (8, 64, 129)])  # low to high
 WALL, UNKNOWN, UNREACHABLE, TERMINAL, PATH = (

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rltorch.config import Setting
+from rltorch.config.schema import Setting
 from rltorch.errors import UserError
-from rltorch.result import Result
+from rltorch.results.result import Result
 
 # These say which runs were made, or how. They do not change what a run learns.
 INCIDENTAL = {"seeds", "seed", "first_run", "device", "backend", "threads", "checkpoint_every", "log_points"}

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from rltorch import storage
 from rltorch.report import stats, tables
-from rltorch.result import Result
+from rltorch.results import storage
+from rltorch.results.result import Result
 
 SHOWN = (
     "greedy_return",

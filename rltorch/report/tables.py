@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rltorch import storage
 from rltorch.report.stats import Interval
+from rltorch.results import storage
 
 Rows = Sequence[Sequence[Any]]  # the header first
 

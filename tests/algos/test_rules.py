@@ -9,20 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rltorch
-from rltorch import MDP, fuse, rng
+from rltorch import MDP, fuse
 from rltorch.algos import targets
 from rltorch.algos.explore import Boltzmann, EpsilonGreedy, masked
 from rltorch.algos.table import Table
-from rltorch.config import Lr
+from rltorch.config.schema import Lr
+from rltorch.fuse import rng
 
 approx = pytest.approx
 
 
 def next_state(q, epsilon=0.1, legal=None, updated=None, other=None, batch=1):
     q, legal, updated, other = (None if x is None else torch.tensor([x] * batch) for x in (q, legal, updated, other))
-    q, dice = masked(q, legal), rng.Dice(torch.arange(batch, dtype=torch.int32))
+    q, draws = masked(q, legal), rng.Draws(torch.arange(batch, dtype=torch.int32))
     return targets.NextState(
-        q, updated, other, targets.Params(), EpsilonGreedy(q, legal, torch.full([batch], epsilon)), dice
+        q, updated, other, targets.Params(), EpsilonGreedy(q, legal, torch.full([batch], epsilon)), draws
     )
 
 
@@ -67,7 +68,7 @@ def test_boltzmann_is_stable_and_greedy_at_zero():
 def test_samples_follow_the_probabilities(values, level, kind):
     q = torch.tensor([[*values, 0.5]]).expand(40_000, -1)
     behaviour = kind(q, q > -math.inf, torch.full([len(q)], float(level)))
-    actions = behaviour.sample(rng.Dice(torch.arange(len(q), dtype=torch.int32)).roll(rng.Purpose.ACTION))
+    actions = behaviour.sample(rng.Draws(torch.arange(len(q), dtype=torch.int32)).bits(rng.Purpose.ACTION))
     shares, probs = torch.bincount(actions, minlength=q.shape[1]) / len(q), behaviour.probs()[0]
     assert shares.tolist() == approx(probs.tolist(), abs=0.012)
     assert not shares[probs == 0].any()

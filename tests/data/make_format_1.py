@@ -12,9 +12,9 @@ import tempfile
 from pathlib import Path
 
 import torch
+from rltorch.trainer import Trainer
 
 import rltorch
-from rltorch.trainer import Trainer
 
 MODULES = {
     "stored_rule.py": "def soft(nxt):\n    return 0.5 * nxt.q.amax(-1) + nxt.params.w * (nxt.probs * nxt.q).sum(-1)\n",

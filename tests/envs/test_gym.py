@@ -10,8 +10,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 from helpers import TD, assert_mean, assert_same_mean, assert_same_runs
 
 import rltorch
-from rltorch import config
-from rltorch.envs import gym_spaces
+from rltorch.envs.gym import gym_spaces
 from rltorch.envs.spaces import from_data
 
 approx = pytest.approx
@@ -177,7 +176,7 @@ def test_a_random_lake_is_drawn_once():
     ids=str,
 )
 def test_spaces_are_numbered_one_to_one(space):
-    ours = from_data(gym_spaces.observation_space(space, config.Env()).data())
+    ours = from_data(gym_spaces.observation_space(space, schema.Env()).data())
     assert [ours.index(ours.value(index)) for index in range(ours.size)] == list(range(ours.size))
     space.seed(0)
     assert {ours.index(space.sample()) for _ in range(400)} == set(range(ours.size))
@@ -185,7 +184,7 @@ def test_spaces_are_numbered_one_to_one(space):
 
 def test_row_major_order_and_bins():
     space = spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(-np.inf, np.inf, (1,))])
-    ours = gym_spaces.observation_space(space, config.Env(bins=4, low=0, high=1))
+    ours = gym_spaces.observation_space(space, schema.Env(bins=4, low=0, high=1))
     assert [ours.index(([1, 2], [x])) - 20 for x in (-9, 0.1, 0.3, 0.74, 1, math.inf)] == [0, 0, 1, 2, 3, 3]
 
 

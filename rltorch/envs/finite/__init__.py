@@ -1,0 +1,1 @@
+"""Problems that are given as tables, maps or files."""

@@ -1,0 +1,1 @@
+"""Gymnasium's environments: loading them, finding their models, and stepping real copies."""

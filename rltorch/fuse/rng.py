@@ -1,0 +1,113 @@
+"""Random numbers as a hash of (seed, run, copy, step), in integer tensor operations.
+
+With no generator state to share, a run draws the same numbers alone, in any batch, on either
+backend and after a resume. Integer overflow wraps, which the hashes rely on.
+"""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rltorch.fuse import numerics
+
+GOLDEN = 0x9E3779B9  # 2^32 over the golden ratio
+
+
+def _signed(value: int, bits: int) -> int:
+    return (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+
+
+def _fold(x: Tensor, by: int) -> Tensor:
+    """`x ^ (x >> by)` as on unsigned integers."""
+    return x ^ ((x >> by) & (2 ** (8 * x.dtype.itemsize - by) - 1))
+
+
+def _mix32(x: Tensor) -> Tensor:
+    """Chris Wellons's `lowbias32` hash."""
+    x = _fold(x, 16) * 0x7FEB352D
+    x = _fold(x, 15) * _signed(0x846CA68B, 32)
+    return _fold(x, 16)
+
+
+def _mix64(x: Tensor) -> Tensor:
+    """One step of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    x = _fold(x + _signed(0x9E3779B97F4A7C15, 64), 30) * _signed(0xBF58476D1CE4E5B9, 64)
+    x = _fold(x, 27) * _signed(0x94D049BB133111EB, 64)
+    return _fold(x, 31)
+
+
+def identity(seed: int, run: Tensor, copy: Tensor) -> Tensor:
+    """The int64 that names a copy's stream."""
+    return _mix64(_mix64(_mix64(torch.full_like(run, seed, dtype=torch.int64)) + run) + copy)
+
+
+class Purpose(IntEnum):
+    """Each use of randomness within a step draws its own word."""
+
+    ACTION = 0
+    OUTCOME = 1
+    ALIAS = 2
+    NOISE = 3
+    RULE = 4
+
+
+class Bits(NamedTuple):
+    """32 random bits for each element of a batch."""
+
+    raw: Tensor  # int32
+
+    def again(self) -> "Bits":
+        """A second draw for the price of one multiplication.
+
+        The two form a golden-ratio lattice: each is uniform, and the probability of any pair of
+        ranges is right to about 1e-8. This holds for a pair only, so call it once on a word.
+        """
+        return Bits(self.raw * _signed(GOLDEN, 32))
+
+    def top24(self) -> Tensor:
+        return (self.raw >> 8) & 0xFFFFFF
+
+    def uniform(self) -> Tensor:
+        """A float in [0, 1), on a grid of 2^-24."""
+        return self.top24().float() * 2.0**-24
+
+    def below(self, n: Tensor | int, at_most: int) -> Tensor:
+        """An int32 in [0, n), where no n exceeds `at_most`."""
+        if at_most <= 128:
+            return (self.top24() * n) >> 24
+        if at_most < 4096:
+            return (self.uniform() * n).int()
+        return (((self.raw.long() & 0xFFFFFFFF) * n) >> 32).int()
+
+    def normal(self) -> Tensor:
+        """A standard normal float, by the Box-Muller method."""
+        radius = numerics.power(1e-30 - 2 * numerics.log(self.uniform() + 2.0**-25), 0.5)
+        angle = (self.again().uniform() - 0.5) * math.pi
+        sine = [(-1) ** k / math.factorial(2 * k + 1) for k in range(6)]
+        return radius * angle * numerics.polynomial(angle * angle, sine)
+
+
+class Draws(NamedTuple):
+    """The randomness of one step."""
+
+    counter: Tensor  # int32
+
+    def bits(self, purpose: Purpose) -> Bits:
+        return Bits(_mix32(self.counter ^ _signed(purpose * GOLDEN, 32)))
+
+
+class Stream(NamedTuple):
+    """A copy's 64-bit identity, as the start and the odd stride of a counter."""
+
+    start: Tensor  # int32
+    stride: Tensor  # int32
+
+    @classmethod
+    def of(cls, identity: Tensor) -> "Stream":
+        return cls(identity.int(), (identity >> 32).int() | 1)
+
+    def at(self, step: Tensor) -> Draws:
+        return Draws(self.start + step * self.stride)

@@ -1,0 +1,1 @@
+"""Exact and sampled grades, each described once."""

@@ -1,0 +1,163 @@
+"""What training returns, and what `result.pt` holds."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rltorch.config.schema import Setting
+from rltorch.envs import spaces
+from rltorch.envs.problem import Layout
+from rltorch.errors import UserError
+from rltorch.results import storage
+from rltorch.results.curves import Curve, episode_curves
+
+LOWER_IS_BETTER = {
+    "q_error",
+    "v_error",
+    "td_error",
+    "return_error",
+    "never_finishes",
+    "episode_length",
+    "rounds",
+    "steps",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    q: Tensor  # [settings, seeds, states, actions]
+    v: Tensor  # [settings, seeds, states]. From mc_eval and mc_gpi, NaN where it is unknown
+    actions: Tensor  # int32 [settings, seeds, states]: the policy that was graded
+    visited: Tensor  # bool [settings, seeds, states]
+    metrics: dict[str, Tensor]  # each float64 [settings, seeds]
+    settings: list[Setting]
+    runs: Tensor  # [seeds, 2]: each run's `seed` and number
+    legal: Tensor  # bool [states, actions]
+    acts: Tensor  # bool [states]: false in walls and goals
+    unreachable: Tensor  # bool [states]: no goal can be reached from here
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    layout: Layout | None
+    label: str
+    environment: str  # equal in results that can be compared
+    config: dict[str, Any]  # by dotted key
+    optimal: list[dict[str, float]] = field(default_factory=list)  # each setting's targets, if there is a model
+    true_v: Tensor | None = None  # [settings, states]: V*, or the value of the policy that mc_eval followed
+    optimal_actions: Tensor | None = None  # [settings, states]
+    episode_return: Tensor | None = None  # [settings, seeds, episodes]
+    episode_length: Tensor | None = None
+    step_curves: dict[str, Curve] = field(default_factory=dict)
+    history: dict[str, Tensor] = field(default_factory=dict)  # mc_gpi's first run, each [rounds, states]
+    notes: list[str] = field(default_factory=list)
+    steps: int = 0
+    train_seconds: float = 0.0
+    backend: str = "exact"
+    device: str = "cpu"
+    finished: bool = True
+    folder: Path | None = None
+
+    @cached_property
+    def curves(self) -> dict[str, Curve]:
+        if self.episode_return is None or self.episode_length is None:
+            return self.step_curves
+        return episode_curves(self.episode_return, self.episode_length, self.config["episodes"]) | self.step_curves
+
+    @property
+    def headline(self) -> str:
+        """The metric by which runs are ranked."""
+        endless = "episodes" in self.metrics and not self.metrics["episodes"].any()
+        order = ["greedy_reward_per_step"] * endless + ["greedy_return", "v_error", "start_value", "reward_per_step"]
+        return next(name for name in order if name in self.metrics)
+
+    def score(self) -> float:
+        """The best setting's mean headline metric."""
+        means = self.metrics[self.headline].nanmean(1)
+        return float(means.min() if self.headline in LOWER_IS_BETTER else means.max())
+
+    def best(self, setting: int | None = None) -> tuple[int, int]:
+        """The setting and seed of the best run, overall or within a setting."""
+        score = (self.metrics[self.headline] * (-1 if self.headline in LOWER_IS_BETTER else 1)).nan_to_num(-torch.inf)
+        if setting is not None:
+            return setting, int(score[setting].argmax())
+        return divmod(int(score.argmax()), score.shape[1])
+
+    def policy(self, setting: int | None = None, seed: int | None = None) -> Callable[..., Any]:
+        """A function from a raw observation to an action, for the best run or the one named.
+
+        Where masks are not a function of the observation, pass the environment's `info` too.
+        """
+        if not (0 <= (setting or 0) < self.q.shape[0] and 0 <= (seed or 0) < self.q.shape[1]):
+            raise UserError(f"This result has {self.q.shape[0]} settings and {self.q.shape[1]} seeds, numbered from 0.")
+        run = self.best(setting) if seed is None else (setting or 0, seed)
+        actions, q = self.actions[run].tolist(), self.q[run].clone()
+        if min(actions) < 0:
+            raise UserError("mc_eval without a model learns only V, and V alone gives no policy. Use algo=mc_control.")
+
+        def act(observation: Any, info: Mapping[str, Any] | None = None) -> Any:
+            try:
+                state = self.observation_space.index(observation)
+            except spaces.Outside as error:
+                raise UserError(
+                    f"{observation!r} is not an observation of this environment, which needs {error}."
+                ) from None
+            action = actions[state]
+            if info and self.config.get("env.action_mask"):
+                action = int(torch.where(torch.as_tensor(info["action_mask"]) != 0, q[state], -torch.inf).argmax())
+            return self.action_space.value(action)
+
+        return act
+
+    def setting_label(self, setting: int) -> str:
+        return setting_label(self.label, self.config, self.settings[setting])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, as a run folder's `result.pt` is, that `rltorch.load` reads."""
+        contents = {
+            f.name: getattr(self, f.name)
+            for f in fields(self)
+            if f.name != "folder" and getattr(self, f.name) is not None
+        }
+        contents |= {name: contents[name].data() for name in ("observation_space", "action_space")}
+        contents |= {
+            "layout": self.layout and asdict(self.layout),
+            "step_curves": {k: c._asdict() for k, c in self.step_curves.items()},
+        }
+        storage.save(contents, Path(path).expanduser())
+
+    def __repr__(self) -> str:
+        settings, seeds = self.q.shape[:2]
+        return f"Result({self.label}, {settings} settings x {seeds} seeds, {self.headline} {self.score():.4g})"
+
+
+def setting_label(label: str, config: dict[str, Any], setting: Setting) -> str:
+    """The label, and the values that tell this setting from the others of its grid."""
+    return " ".join(
+        [label, *(f"{key}={value:.12g}" for key, value in setting.items() if isinstance(config[key], list))]
+    )
+
+
+def load(folder: str | os.PathLike[str], verify: bool = True) -> Result:
+    """Read a run folder's result, or a saved one. Nothing in it is executed. `verify` checks every byte."""
+    folder = Path(folder).expanduser()
+    path = folder if folder.is_file() else folder / "result.pt"
+    if not path.is_file():
+        hint = (
+            f"The run did not finish: continue it with resume={folder}."
+            if (folder / "config.yaml").is_file()
+            else "It is not a run folder."
+        )
+        raise UserError(f"{folder} has no result.pt. {hint}")
+    contents = storage.read(path, verify)
+    try:
+        contents |= {name: spaces.from_data(contents[name]) for name in ("observation_space", "action_space")}
+        contents["layout"] = contents["layout"] and Layout(**contents["layout"])
+        contents["step_curves"] = {name: Curve(**curve) for name, curve in contents["step_curves"].items()}
+        return Result(**contents, folder=folder)
+    except (KeyError, TypeError, AttributeError):
+        raise UserError(f"{path} is not a result of rltorch's.") from None
