@@ -180,9 +180,8 @@ class Config:
         """The keys in use, with their values."""
         values = {name: _lookup(self, name) for name in SCHEMA}
         values |= {f"algo.params.{name}": v for name, v in (values.pop("algo.params") or {}).items()}
-        return {
-            name: value for name, value in values.items() if value is not None and (name, value) != ("env.options", {})
-        }
+        values["env.options"] = values["env.options"] or None
+        return {name: value for name, value in values.items() if value is not None}
 
     def grids(self) -> dict[str, Grid]:
         return {name: value for name, value in self.flat().items() if isinstance(value, tuple)}

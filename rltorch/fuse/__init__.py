@@ -12,6 +12,6 @@ Eager PyTorch is the specification of what a step means.
 
 from rltorch.fuse.graph import Unsupported
 from rltorch.fuse.loop import EagerLoop, Loop, fused_loop
-from rltorch.fuse.primitives import accumulate, rarely
+from rltorch.fuse.primitives import accumulate, rarely, repeat, store
 
-__all__ = ["EagerLoop", "Loop", "Unsupported", "accumulate", "fused_loop", "rarely"]
+__all__ = ["EagerLoop", "Loop", "Unsupported", "accumulate", "fused_loop", "rarely", "repeat", "store"]

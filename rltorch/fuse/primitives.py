@@ -1,10 +1,15 @@
-"""Two operations that PyTorch has no name for. These bodies define what they mean."""
+"""Operations that PyTorch has no name for. These bodies define what they mean."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
+from torch.utils._pytree import tree_map
+
+Carry = TypeVar("Carry")  # a tree of [lanes, ...] tensors
 
 
 def rarely(mask: Tensor, compute: Callable[[], Tensor], otherwise: Tensor) -> Tensor:
@@ -25,3 +30,42 @@ def accumulate(table: Tensor, index: tuple[Tensor, ...], values: Tensor) -> None
         flat = flat * size + i
     table.flatten(0, len(index) - 1).index_add_(0, flat, values)
     return None
+
+
+def store(table: Tensor, index: tuple[Tensor, ...], values: Tensor, where: Tensor | None = None) -> None:
+    """`table[index] = values`, in the lanes where `where` holds."""
+    if has_torch_function((values,)):
+        return handle_torch_function(store, (values,), table, index, values, where)
+    if where is None:
+        table[index] = values
+    else:
+        table[tuple(i[where] for i in index)] = values[where]
+    return None
+
+
+def repeat(
+    count: Tensor,
+    body: Callable[[Tensor, Tensor, Carry], Carry],
+    carry: Carry,
+    until: Callable[[Carry], Tensor] | None = None,
+) -> Carry:
+    """In each lane: `for i in range(count): if until(carry): break; carry = body(i, active, carry)`.
+
+    `count` and `i` are int32 [lanes]. `active` marks the lanes that are still looping, and the body
+    must pass it, or a mask within it, as the `where` of each `store`.
+    """
+    if has_torch_function((count,)):
+        return handle_torch_function(repeat, (count,), count, body, carry, until)
+    i, active = torch.zeros_like(count), count > 0
+    while (active := active if until is None else active & ~until(carry)).any():
+        carry = tree_map(partial(select, active), body(i, active, carry), carry)
+        i = i + 1
+        active = active & (i < count)
+    return carry
+
+
+def select(mask: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    """`torch.where`, with a mask of [lanes] beside values of [lanes, ...]."""
+    if chosen is otherwise:
+        return chosen
+    return torch.where(mask.view(-1, *[1] * (otherwise.ndim - 1)), chosen, otherwise)

@@ -10,6 +10,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 from helpers import TD, assert_mean, assert_same_mean, assert_same_runs
 
 import rltorch
+from rltorch.config import schema
 from rltorch.envs.gym import gym_spaces
 from rltorch.envs.spaces import from_data
 
