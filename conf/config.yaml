@@ -3,30 +3,23 @@
 defaults:
   - _self_
   - explore: epsilon_greedy
-  - lr: constant
+  - lr: null
   - env: taxi
   - algo: q_learning
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-gamma: 0.99             # * discount; the episodic textbook environments set their own
+gamma: null             # * discount: 0.99, unless the environment has its own
 q_init: 0               # * the value that tables start with
+q_spread: null          # * adds a uniform draw from -q_spread to q_spread to each cell
+init: null              # a run folder or a .npy file whose table replaces q_init
 seeds: 64               # independent runs of each setting
 seed: 0                 # run i draws from (seed, first_run + i)
 first_run: 0
 num_envs: 1             # copies of the environment that feed each run's table
 steps: null             # transitions a run: 1e6, and at least 5,000 a copy; fewer if stepped live
 episodes: null          # a budget in episodes instead
-
-algo:
-  visit: first          # Monte Carlo: first, every or last
-  starts: auto          # Monte Carlo: all (every state), env, or auto (all, where there is a model)
-  max_length: 100       # Monte Carlo: steps after which an episode is cut; mc_gpi 25, mc_eval 1000 or more
-  policy: random        # mc_eval: random, optimal, or the folder of an earlier run
-  round_steps: null     # mc_gpi: steps a round; 0.5% of the budget
-  bootstrap: null       # custom: module.function
-  params: {}            # * custom: +algo.params.NAME=NUMBER
 
 env:
   time_limit: null      # steps an episode may last; the environment's own
@@ -38,25 +31,29 @@ env:
   bins: null            # gym: bins for each float in an observation; a number or a list
   low: null             # gym: where those bins begin and end; the space's bounds
   high: null
-  map: [..G, ..., S..]  # gridworld: rows, or a text file
-  blocked: illegal      # gridworld: a move into a wall is illegal, or you stay
-  path: null            # file: a CSV of state, action, next_state, probability, reward, terminal
-  start: null           # file: a state or a list of them; the first in the file
+  action_bins: null     # gym: evenly spaced choices for each float in an action
 
 explore:
   epsilon: 0.1          # * epsilon_greedy
   temperature: 1        # * boltzmann
-  decay: none           # none, linear, inverse_time or visits
-  final: 0              # * linear: where it ends
+  c: 2                  # * ucb: the weight of the bonus
+  decay: none           # none, linear, exponential, inverse_time or visits
+  final: 0              # * linear, exponential: where it ends
   until: null           # linear: when it ends; 80% of the budget
+  rate: 0.995           # * exponential: the factor for each episode
   power: 0.5            # * visits: divide by n(s)^power
 
 lr:
+  name: null            # the algorithm's own: constant, or harmonic for Monte Carlo
   alpha: 0.1            # * constant
   power: 0.8            # * polynomial: 1/n^power
+  a: 100                # * inverse_time: a/(t+b)
+  b: 1000               # *
 
+metrics: null           # more curves: regret, optimal_actions, or module.function
+metric: null            # the one that ranks settings; greedy_return, where there is one
 horizon: null           # steps over which a return is graded, without a time limit; 1000 or more
-eval_episodes: 10       # greedy episodes that grade a run, when stepped live
+eval_episodes: null     # greedy episodes that grade a run without a model: 10 live, 100 as tensors
 log_points: 50          # points on each curve
 device: auto            # or any torch device
 backend: auto           # fused or eager

@@ -67,7 +67,7 @@ def as_values(overrides: tuple[str, ...], keys: Mapping[str, Any]) -> compose.Va
         given |= {"env": "gym", "env.id": _copier(env)}
     elif callable(env) or (isinstance(env, str) and ("-" in env or ":" in env or env[:1].isupper())):
         given |= {"env": "gym", "env.id": env}
-    if callable(algo):
+    if callable(algo) and not isinstance(algo, type):
         given |= {"algo": "custom", "algo.bootstrap": algo}
     return given
 

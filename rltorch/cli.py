@@ -122,6 +122,8 @@ def _call_hydra(arguments: list[str], sweep: Sweep | None) -> None:
 
 def _spelled(override: Override) -> str:
     """A known key works with or without a leading +."""
+    if override.key_or_group in compose.GROUPS and ":" in str(override.input_line):
+        return "++" + str(override.input_line).lstrip("+").replace("=", ".name=", 1)
     return ("" if override.key_or_group in compose.GROUPS else "++") + str(override.input_line).lstrip("+")
 
 

@@ -99,8 +99,8 @@ def test_help_and_typos_do_not_load_torch():
 
 def test_the_yaml_and_the_schema_have_the_same_keys():
     tree = yaml.safe_load(help_text().split("marked *.")[1])
-    keys = {schema.schema_key(key) for key in compose.flatten(tree)} | {*schema.OPEN}
-    unlisted = {f"{s}.name" for s in schema.SECTIONS} | {"env.mdp", "algo.checksum", "experiment"}
+    keys = {schema.schema_key(key) for key in compose.flatten(tree)} | {"env.kwargs", "env.options"}
+    unlisted = {f"{s}.name" for s in ("algo", "env", "explore")} | {"env.mdp", "algo.checksum", "experiment"}
     assert keys == {*schema.SCHEMA, *schema.LAUNCH} - unlisted
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import hydra
 import yaml
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -33,7 +34,23 @@ class Launch(NamedTuple):
 
 
 def options(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+    presets = [path.stem for path in (CONF / group).glob("*.yaml")]
+    return sorted({*presets, *(schema.options(group) if group in SECTIONS else ())})
+
+
+def _register() -> None:
+    """Tell Hydra of the choices that need no file in `conf/`, since they only set a name."""
+    for group in SECTIONS:
+        for name in schema.options(group):
+            ConfigStore.instance().store(group=group, name=name, node={"name": name}, provider="rltorch")
+
+
+_register()
+
+
+def is_own(key: str, value: Any) -> bool:
+    """Whether a choice is the user's own code or MDP, of which Hydra knows nothing."""
+    return key in ("algo", "env") and (not isinstance(value, str) or ":" in value or value == "mdp")
 
 
 def parse(arguments: Iterable[str]) -> list[Override]:
@@ -85,7 +102,7 @@ def nest(values: Values) -> dict[str, Any]:
 def check_keys(given: Values) -> None:
     for key, value in given.items():
         schema.schema_key(key)
-        if key in GROUPS and value not in options(key) and (key, value) != ("env", "mdp"):
+        if key in GROUPS and value not in options(key) and not is_own(key, value):
             hint = " For a Gymnasium id, write env=gym env.id=ID." if key == "env" else ""
             raise UserError(f"{key}={value} is not an option. Choose from {', '.join(options(key))}.{hint}")
 
@@ -112,14 +129,16 @@ def defaults(given: Values) -> Values:
     """Every key's value under the groups that `given` chooses."""
     check_keys(given)
     return deepcopy(
-        _defaults(tuple(f"{group}={given[group]}" for group in GROUPS if given.get(group) not in (None, "mdp")))
+        _defaults(
+            tuple(f"{group}={given[group]}" for group in GROUPS if given.get(group) and not is_own(group, given[group]))
+        )
     )
 
 
 def build(given: Values, composed: Values | None = None, strict: bool = True) -> Launch:
     """Check the user's keys and put them over the defaults. If `strict`, a key that has no effect is refused."""
     if composed is None:
-        composed = defaults(given) | {k: v for k, v in given.items() if k not in GROUPS or v == "mdp"}
+        composed = defaults(given) | {k: v for k, v in given.items() if k not in GROUPS or is_own(k, v)}
     given = {key: composed.get(key) for key in given}
     out, resume, repeat = (folder(key, composed.get(key)) for key in ("out", "resume", "repeat"))
     if source := resume or repeat:
@@ -137,7 +156,7 @@ def build(given: Values, composed: Values | None = None, strict: bool = True) ->
     checked = schema.validate(values)
     for key in given if strict else ():
         name = schema.schema_key(key)
-        if name in schema.SCHEMA and given[key] is not None and (reason := schema.ignored(name, values)):
+        if given[key] is not None and (reason := schema.ignored(name, values)):
             raise UserError(f"{key} has no effect {reason}.")
     return Launch(checked, out, resume)
 

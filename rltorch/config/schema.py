@@ -1,87 +1,27 @@
 """The typed schema of a run, and the checks that every value passes before training starts.
 
-Defaults and their explanations live in `conf/`. This module imports nothing heavy, so that a
-mistyped key is answered at once.
+Defaults and their explanations live in `conf/`, and an agent's or a task's own keys in its file.
 """
 
 import difflib
+import inspect
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
+from rltorch.config import imports, plugins
+from rltorch.config.checks import Check, Grid, a, grid, number, one_of, whole
 from rltorch.errors import UserError
 
-TD = ("q_learning", "sarsa", "expected_sarsa", "double_q", "custom")
-MONTE_CARLO = ("mc_eval", "mc_gpi", "mc_control")
 SOLVERS = ("value_iteration", "policy_iteration")
-MAX_STEPS = 2_000_000_000  # of one run: its counters are 32 bits wide
+EXPLORATIONS = ("epsilon_greedy", "boltzmann", "ucb")
+STEP_SIZES = ("constant", "harmonic", "polynomial", "inverse_time")
+GAMMA = 0.99  # for an environment that has none of its own
 MAX_SETTINGS = 10_000
 
-Grid = tuple[float, ...]  # the values of one hyperparameter
 Setting = dict[str, float]  # one point of the grid, by key
-Check = Callable[[Any], Any]  # returns the typed value, or raises ValueError("what would be right")
-
-
-def number(low: float = -math.inf, high: float = math.inf, above: bool = False) -> Check:
-    ranges = [f"{'above' if above else 'at least'} {low:g}"] * (low > -math.inf) + [f"at most {high:g}"] * (
-        high < math.inf
-    )
-
-    def check(value: Any) -> float:
-        real = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e38
-        if not real or not low <= value <= high or (above and value == low):
-            raise ValueError(f"a finite number {' and '.join(ranges)}".strip())
-        return float(value)
-
-    return check
-
-
-def whole(low: int, high: int = MAX_STEPS) -> Check:
-    def check(value: Any) -> int:
-        if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high or value % 1:
-            raise ValueError(f"a whole number from {low:,} to {high:,}")
-        return int(value)
-
-    return check
-
-
-def grid(each: Check) -> Check:
-    def check(value: Any) -> Grid:
-        values = tuple(map(each, value if isinstance(value, list) else [value]))
-        if not values or len(set(values)) < len(values):
-            raise ValueError("a number, or a list of different numbers")
-        return values
-
-    return check
-
-
-def one_of(*options: Any) -> Check:
-    def check(value: Any) -> Any:
-        if value not in options:
-            raise ValueError("one of " + ", ".join(str(option).lower() for option in options))
-        return value
-
-    return check
-
-
-def a(kinds: Any, description: str) -> Check:
-    def check(value: Any) -> Any:
-        if not isinstance(value, kinds) or value == "":
-            raise ValueError(description)
-        return value
-
-    return check
-
-
-def a_path(value: Any) -> str:
-    return os.path.expanduser(str(a(str | int, "a path")(value)))
-
-
-def parameters(value: Any) -> dict[str, Grid]:
-    return {name: grid(number())(v) for name, v in a(dict, "named numbers, as in +algo.params.beta=2")(value).items()}
 
 
 def an_mdp(value: Any) -> Any:
@@ -90,33 +30,32 @@ def an_mdp(value: Any) -> Any:
     return value
 
 
-def key(check: Check, optional: bool = False, **needs: Iterable[str]) -> Any:
-    """A key of the schema. `needs` lists the choices under which it has any effect."""
-    return field(default=None, metadata={"check": check, "optional": optional, "needs": needs})
+def some_metrics(value: Any) -> list[Any]:
+    return [
+        a(str | Callable, "a list of names or functions")(each)
+        for each in (value if isinstance(value, list) else [value])
+    ]
 
 
-LEARNERS = TD + MONTE_CARLO
-EXPLORERS = (*TD, "mc_control")
+def key(check: Check, optional: bool = False, agent: str = "", **needs: Iterable[str]) -> Any:
+    """A key, which has an effect only under the choices in `needs`, and if the `agent` "learns" or "explores"."""
+    return field(default=None, metadata={"check": check, "optional": optional, "agent": agent, "needs": needs})
 
 
 @dataclass(frozen=True)
 class Algo:
-    name: str = key(one_of(*LEARNERS, *SOLVERS))
-    visit: str = key(one_of("first", "every", "last"), algo=MONTE_CARLO)
-    starts: str = key(one_of("auto", "all", "env"), algo=MONTE_CARLO)
-    max_length: int = key(whole(1, 10**6), True, algo=MONTE_CARLO)
-    policy: str = key(a_path, algo=["mc_eval"])
-    round_steps: int | None = key(whole(1), True, algo=["mc_gpi"])
-    bootstrap: Any = key(a(str | Callable, "a function, as in algo.bootstrap=module.function"), algo=["custom"])
-    params: dict[str, Grid] = key(parameters, algo=["custom"])
-    checksum: str | None = key(str, True, algo=["custom"])  # of the rule's outputs. rltorch fills it in
+    name: str = key(a(str | type, "a name, or module:Class"))
+    checksum: str | None = key(str, True)  # of what a user's own code does. rltorch fills it in
+    code: Any = None  # the agent's class. None for a solver
+    fields: dict[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        return self.fields.get(name)
 
 
 @dataclass(frozen=True)
 class Env:
-    name: str = key(
-        one_of("gym", "gridworld", "file", "airline", "maximization_bias", "noisy_grid", "windy_gridworld", "mdp")
-    )
+    name: str = key(a(str | Callable, "a name, or module:function"))
     time_limit: int | None = key(whole(1), True)
     id: Any = key(a(str | Callable, "a Gymnasium id or module:Class, as in env.id=Taxi-v4"), env=["gym"])
     kwargs: dict[str, Any] = key(a(dict, "named values, as in +env.kwargs.is_slippery=false"), env=["gym"])
@@ -126,29 +65,32 @@ class Env:
     bins: Any = key(a(int | list, "a number of bins, or a list with one for each dimension"), True, env=["gym"])
     low: Any = key(a(int | float | list, "a number, or a list with one for each dimension"), True, env=["gym"])
     high: Any = key(a(int | float | list, "a number, or a list with one for each dimension"), True, env=["gym"])
-    map: str | list[str] = key(a(str | list, "a text file or rows, as in env.map=[..G,.X.,S..]"), env=["gridworld"])
-    blocked: str = key(one_of("illegal", "stay"), env=["gridworld"])
-    path: str = key(a_path, env=["file"])
-    start: Any = key(a(str | int | float | list, "a state's name, or a list of them"), True, env=["file"])
+    action_bins: Any = key(a(int | list, "a number of bins, or a list with one for each dimension"), True, env=["gym"])
     mdp: Any = key(an_mdp, env=["mdp"])
+    code: Any = None  # the function that builds a task
+    fields: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Explore:
-    name: str = key(one_of("epsilon_greedy", "boltzmann"), algo=EXPLORERS)
+    name: str = key(one_of(*EXPLORATIONS), agent="explores")
     epsilon: Grid = key(grid(number(0, 1)), explore=["epsilon_greedy"])
     temperature: Grid = key(grid(number(0)), explore=["boltzmann"])
-    decay: str = key(one_of("none", "linear", "inverse_time", "visits"), algo=EXPLORERS)
-    final: Grid = key(grid(number(0)), decay=["linear"])
+    c: Grid = key(grid(number(0)), explore=["ucb"])
+    decay: str = key(one_of("none", "linear", "exponential", "inverse_time", "visits"), agent="explores")
+    final: Grid = key(grid(number(0)), decay=["linear", "exponential"])
     until: int | None = key(whole(1), True, decay=["linear"])
+    rate: Grid = key(grid(number(0, 1, above=True)), decay=["exponential"])
     power: Grid = key(grid(number(0, 1, above=True)), decay=["visits"])
 
 
 @dataclass(frozen=True)
 class Lr:
-    name: str = key(one_of("constant", "harmonic", "polynomial"), algo=LEARNERS)
+    name: str = key(one_of(*STEP_SIZES), agent="learns")
     alpha: Grid = key(grid(number(0, 1, above=True)), lr=["constant"])
     power: Grid = key(grid(number(0, 1, above=True)), lr=["polynomial"])
+    a: Grid = key(grid(number(0, above=True)), lr=["inverse_time"])
+    b: Grid = key(grid(number(0)), lr=["inverse_time"])
 
 
 @dataclass(frozen=True)
@@ -160,16 +102,20 @@ class Config:
     explore: Explore
     lr: Lr
     gamma: Grid = key(grid(number(0, 1)))
-    q_init: Grid = key(grid(number()), algo=LEARNERS)
-    seeds: int = key(whole(1), algo=LEARNERS)
-    seed: int = key(whole(0, 2**63 - 1), algo=LEARNERS)
-    first_run: int = key(whole(0), algo=LEARNERS)
-    num_envs: int = key(whole(1, 2**24), algo=LEARNERS)
-    steps: int | None = key(whole(1), True, algo=LEARNERS)
-    episodes: int | None = key(whole(1), True, algo=(*EXPLORERS, "mc_eval"))
+    q_init: Grid = key(grid(number()), agent="learns")
+    q_spread: Grid | None = key(grid(number(0)), True, agent="learns")
+    init: Any = key(lambda value: value, True, agent="learns")
+    seeds: int = key(whole(1), agent="learns")
+    seed: int = key(whole(0, 2**63 - 1), agent="learns")
+    first_run: int = key(whole(0), agent="learns")
+    num_envs: int = key(whole(1, 2**24), agent="learns")
+    steps: int | None = key(whole(1), True, agent="learns")
+    episodes: int | None = key(whole(1), True, agent="learns")
     horizon: int | None = key(whole(1), True)
-    eval_episodes: int = key(whole(1), env=["gym"])
-    log_points: int = key(whole(1, 10_000), algo=LEARNERS)
+    eval_episodes: int | None = key(whole(1), True, env=["gym"])
+    metrics: list[Any] | None = key(some_metrics, True, agent="learns")
+    metric: str | None = key(a(str, "the name of a metric"), True)
+    log_points: int = key(whole(1, 10_000), agent="learns")
     device: str = key(a(str, "auto or a torch device, such as cpu or cuda:0"))
     backend: str = key(one_of("auto", "fused", "eager"))
     threads: int | None = key(whole(1, 4096), True)
@@ -179,12 +125,27 @@ class Config:
     def flat(self) -> dict[str, Any]:
         """The keys in use, with their values."""
         values = {name: _lookup(self, name) for name in SCHEMA}
-        values |= {f"algo.params.{name}": v for name, v in (values.pop("algo.params") or {}).items()}
         values["env.options"] = values["env.options"] or None
+        values |= {f"env.{name}": value for name, value in self.env.fields.items()}
+        for name, value in self.algo.fields.items():
+            named = value.items() if isinstance(value, dict) else ()
+            values |= {f"algo.{name}.{k}": v for k, v in named} if isinstance(value, dict) else {f"algo.{name}": value}
         return {name: value for name, value in values.items() if value is not None}
 
+    def plain(self) -> dict[str, Any]:
+        """The same, as YAML and `result.pt` can hold them."""
+        return {
+            key: _plain(value[0] if key in self.grids() and len(value) == 1 else value)
+            for key, value in self.flat().items()
+        }
+
+    def title(self) -> str:
+        """What tables and figures call the job."""
+        return self.label or imports.name_of(self.algo.fields.get("bootstrap") or self.algo.name)
+
     def grids(self) -> dict[str, Grid]:
-        return {name: value for name, value in self.flat().items() if isinstance(value, tuple)}
+        flat = self.flat()
+        return {name: flat[name] for name in flat if isinstance(flat[name], tuple) and not name.startswith("env.")}
 
     def settings(self) -> list[Setting]:
         """Every point of the grid. The last key varies fastest."""
@@ -192,11 +153,26 @@ class Config:
         return [dict(zip(grids, point, strict=True)) for point in itertools.product(*grids.values())]
 
 
+def _plain(value: Any) -> Any:
+    """A config's value as YAML and `result.pt` can hold it."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist") and not callable(value):
+        return _plain(value.tolist())
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if hasattr(value, "fingerprint"):
+        return value.fingerprint()
+    return imports.name_of(value) if callable(value) else repr(value)
+
+
 def _keys(section: Any, prefix: str = "") -> Iterator[tuple[str, Mapping[str, Any]]]:
     for entry in fields(section):
         if is_dataclass(entry.type):
             yield from _keys(entry.type, f"{entry.name}.")
-        else:
+        elif entry.metadata:
             yield prefix + entry.name, entry.metadata
 
 
@@ -212,40 +188,107 @@ LAUNCH = ("out", "resume", "repeat", "experiment")  # say where a run goes or co
 CHOICES = {name: f"{name}.name" for name in SECTIONS} | {"decay": "explore.decay"}
 
 
+def options(section: str) -> list[str]:
+    """The built-in choices for a section, apart from the presets in `conf/`."""
+    fixed = {"algo": SOLVERS, "env": ("gym",), "explore": EXPLORATIONS, "lr": STEP_SIZES}[section]
+    return [*fixed, *(plugins.built_in(section) if section in plugins.HOMES else ())]
+
+
 def schema_key(name: str) -> str:
-    """The key of the schema that an override addresses. An unknown one is refused."""
+    """The key that an override addresses. An unknown one is refused, unless an agent or a task might declare it."""
     name = next((key for key in OPEN if name.startswith(key + ".")), f"{name}.name" if name in SECTIONS else name)
-    if name not in SCHEMA and name not in LAUNCH:
-        known = [*SCHEMA, *SECTIONS, *LAUNCH]
-        close = [key for key in known if key.endswith("." + name)] or difflib.get_close_matches(name, known, 1)
-        raise UserError(f"Unknown key {name}. " + (f"Did you mean {close[0]}?" if close else "--help lists the keys."))
+    if name not in SCHEMA and name not in LAUNCH and name.rpartition(".")[0] not in plugins.HOMES:
+        own = [key.split("=")[0] for group in plugins.HOMES for *_, keys in plugins.described(group) for key in keys]
+        hint = _suggestion(name, [*SCHEMA, *SECTIONS, *LAUNCH, *own]) or "--help lists the keys."
+        raise UserError(f"Unknown key {name}. {hint}")
     return name
+
+
+def _suggestion(name: str, known: list[str]) -> str:
+    close = [key for key in known if key.endswith("." + name)] or difflib.get_close_matches(name, known, 1, 0.75)
+    return f"Did you mean {close[0]}?" if close else ""
+
+
+def _code(group: str, values: Mapping[str, Any]) -> Any:
+    return plugins.find(group, values[f"{group}.name"])
 
 
 def ignored(name: str, values: Mapping[str, Any]) -> str | None:
     """Why a key would have no effect among these values, if it would have none."""
-    for choice, options in SCHEMA[name]["needs"].items():
+    if name in LAUNCH:
+        return None
+    if name not in SCHEMA:
+        return _undeclared(name, values)
+    if (need := SCHEMA[name]["agent"]) and not getattr(_code("algo", values), need, False):
+        reason = "computes its answer exactly" if _code("algo", values) is None else "chooses its own actions"
+        return f"with algo={plugins.name_of(values['algo.name'])}, which {reason}"
+    for choice, allowed in SCHEMA[name]["needs"].items():
         if reason := ignored(CHOICES[choice], values):
             return reason
-        if values[CHOICES[choice]] not in options:
+        if (chosen := _value(CHOICES[choice], values)) not in allowed:
             chooser = CHOICES[choice].removesuffix(".name")
-            return f"with {chooser}={values[CHOICES[choice]]}. It needs {chooser}={' or '.join(options)}"
+            return f"with {chooser}={plugins.name_of(chosen)}. It needs {chooser}={' or '.join(allowed)}"
     return None
+
+
+def _undeclared(name: str, values: Mapping[str, Any]) -> str | None:
+    group, _, last = name.partition(".")
+    code = _code(group, values)
+    own = [f"{group}.{key}" for key in plugins.fields(code)]
+    if name in own:
+        return None
+    chosen = f"with {group}={plugins.name_of(values[f'{group}.name'])}"
+    if isinstance(code, type) and last not in code.RESERVED and isinstance(vars(code).get(last), int | float):  # type: ignore[attr-defined]
+        return f"{chosen}, where it has no type. Declare it as {last}: {type(vars(code)[last]).__name__} = ..."
+    if hint := _suggestion(name, [*own, *SCHEMA]):
+        return f"{chosen}. {hint[:-1]}"
+    return f"{chosen}, whose own keys are {', '.join(own)}" if own else f"{chosen}, which has no keys of its own"
+
+
+def _value(name: str, values: Mapping[str, Any]) -> Any:
+    """A key's value. The agent chooses a step size that is not set, and the task a discount."""
+    if values.get(name) is None and name == "lr.name":
+        return _code("algo", values).default_lr
+    if values.get(name) is None and name == "gamma":
+        return getattr(inspect.getmodule(_code("env", values)), "GAMMA", GAMMA)
+    return values.get(name)
+
+
+def _checked(name: str, value: Any, check: Check) -> Any:
+    try:
+        if value is None:
+            check(value)
+            raise ValueError("given")
+        return check(value)
+    except UserError:
+        raise
+    except ValueError as error:
+        found = f"{name} is missing" if value is None else f"{name}={str(value)[:60]} is not valid"
+        raise UserError(f"{found}: it must be {error}.") from None
 
 
 def validate(values: Mapping[str, Any]) -> Config:
     """Build the config from a value for every key of the schema."""
+    for name, spec in SCHEMA.items():  # first what needs no agent, whose import takes seconds
+        if values.get(name) is not None:
+            _checked(name, values[name], spec["check"])
+    agent = _code("algo", values)
+    if values["algo.name"] not in SOLVERS and not getattr(agent, "learns", False):
+        raise UserError(f"algo={plugins.name_of(values['algo.name'])} is not a subclass of rltorch.Agent.")
+
     typed: dict[str, dict[str, Any]] = {section: {} for section in ("", *SECTIONS)}
     for name, spec in SCHEMA.items():
-        value, (section, _, last) = values.get(name), name.rpartition(".")
-        if ignored(name, values) or (value is None and spec["optional"]):
-            continue
-        try:
-            typed[section][last] = spec["check"](value)
-        except ValueError as error:
-            found = f"{name} is missing" if value is None else f"{name}={str(value)[:60]} is not valid"
-            raise UserError(f"{found}: it must be {error}.") from None
-    if values["algo.name"] in SOLVERS:
+        section, _, last = name.rpartition(".")
+        if not ignored(name, values) and not (_value(name, values) is None and spec["optional"]):
+            typed[section][last] = _checked(name, _value(name, values), spec["check"])
+    for group in plugins.HOMES:
+        code = _code(group, values)
+        typed[group] |= {"name": plugins.name_of(typed[group]["name"]), "code": code, "fields": {}}
+        for name, (check, default, optional) in plugins.fields(code).items():
+            value = default if values.get(f"{group}.{name}") is None else values[f"{group}.{name}"]
+            unset = value is None and optional
+            typed[group]["fields"][name] = None if unset else _checked(f"{group}.{name}", value, check)
+    if agent is None:
         typed[""] |= {"seeds": 1, "seed": 0, "first_run": 0}
     config = Config(**{name: kind(**typed[name]) for name, kind in SECTIONS.items()}, **typed[""])
     _check_together(config)

@@ -1,9 +1,6 @@
 """Environments: from a config to a `Problem`, and from that to batched steps."""
 
-from pathlib import Path
-
 from rltorch.config.schema import Env
-from rltorch.envs.finite import gridworld, table_file, textbook
 from rltorch.envs.problem import Problem
 
 
@@ -12,13 +9,6 @@ def load(env: Env, seed: int = 0) -> Problem:
         from rltorch.envs.gym import loading  # importing Gymnasium takes a tenth of a second
 
         return loading.load(env, seed)
-    layout, name = None, env.name
-    if env.name == "gridworld":
-        mdp, layout = gridworld.build(gridworld.read_map(env.map), env.blocked)
-    elif env.name == "file":
-        mdp, name = table_file.read(Path(env.path), env.start), Path(env.path).name
-    elif env.name == "mdp":
-        mdp = env.mdp
-    else:
-        mdp, layout = textbook.PROBLEMS[env.name]()
-    return Problem.of(name, mdp, env.time_limit, layout)
+    built = env.code(**env.fields) if env.code else env.mdp
+    mdp, layout = built if isinstance(built, tuple) else (built, None)
+    return Problem.of(env.name, mdp, env.time_limit, layout)

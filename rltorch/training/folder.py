@@ -1,7 +1,5 @@
 """A run folder: claiming it, logging and checkpointing into it, and writing the result."""
 
-import io
-import json
 import platform
 import shutil
 import time
@@ -15,13 +13,9 @@ from rltorch.config import compose, paths
 from rltorch.config.schema import Config
 from rltorch.envs.problem import Problem
 from rltorch.errors import UserError
-from rltorch.metrics.grading import ExactGrader
-from rltorch.report import pictures, summary, tables
-from rltorch.report.board import TAGS, Board
+from rltorch.report.run_report import RunReport
 from rltorch.results import storage
-from rltorch.results.result import Result, setting_label
-from rltorch.training import outcome
-from rltorch.training.monitor import Monitor
+from rltorch.results.result import Result
 from rltorch.training.trainer import Trainer
 
 PACKAGES = ("torch", "gymnasium", "hydra-core", "llvmlite", "numpy", "scipy", "tensorboard")
@@ -39,19 +33,18 @@ MAY_CHANGE = (
 FROM_BUDGET = ("explore.until", "algo.round_steps")
 AUTOMATIC = (*FROM_BUDGET, "horizon", "algo.starts", "algo.max_length")  # `repeat` works these out afresh
 LOG_SECONDS = 2  # TensorBoard itself looks every five
-MAX_PICTURES = 32
 
 
 class RunFolder:
     """Nothing is written until it is entered. A new folder that an error leaves with nothing learned is removed."""
 
     def __init__(self, launch: compose.Launch, config: Config, problem: Problem) -> None:
-        self.config, self.values, self.environment = config, outcome.plain_config(config), problem.identity
+        self.config, self.values, self.environment = config, config.plain(), problem.identity
         self.source, self.path = launch.resume, launch.out or launch.resume or paths.fresh(config.algo.name)
         self.new = self.source is None or self.source.resolve() != self.path.resolve()
         if self.new:
             paths.check_unused(self.path)
-        asked = outcome.plain_config(launch.config)
+        asked = launch.config.plain()
         self.automatic = {key: asked.get(key) for key in AUTOMATIC if asked.get(key) != self.values.get(key)}
         if self.source:
             saved, automatic = compose.saved_values(self.source)
@@ -91,10 +84,7 @@ class RunFolder:
             with storage.writing(self.path / "config.yaml", text=True) as file:
                 tree = compose.nest(self.values) | {"automatic": self.automatic, "versions": versions}
                 yaml.safe_dump(tree, file, sort_keys=False, allow_unicode=True)
-            labels = [
-                setting_label(outcome.label_of(self.config), self.values, setting) for setting in self.config.settings()
-            ]
-            self.board = Board(self.path / "tensorboard", labels)
+            self.report = RunReport(self.path, self.config)
         except UserError as error:
             self.__exit__(type(error), error, None)
             raise
@@ -146,43 +136,15 @@ class RunFolder:
         storage.save(trainer.state() | about, self.path / "checkpoint.pt")
         self.saved_at = time.monotonic()
 
-    def log(self, monitor: Monitor, lazily: bool = False) -> None:
+    def log(self, trainer: Trainer, lazily: bool = False) -> None:
         """Send TensorBoard the points that it lacks."""
         if lazily and time.monotonic() - self.logged_at < LOG_SECONDS:
             return
-        truths = [t["start_value"] for t in monitor.grader.targets] if isinstance(monitor.grader, ExactGrader) else []
-        curves = monitor.curves(after=self.board.written)
-        if curves.keys() - self.board.written.keys():
-            truth = truths and ("the policy's exact value" if self.config.algo.name == "mc_eval" else "V*")
-            names = [
-                name
-                for name in TAGS
-                if name in {*curves, *self.board.written} and name != "steps_per_second" and self.config.seeds > 1
-            ]
-            self.board.layout(names, truth or None, exploring=self.config.algo.name in outcome.ON_POLICY)
-        self.board.curves(curves, truths)
+        self.report.log(trainer.monitor.curves(after=self.report.written), trainer.targets)
         self.logged_at = time.monotonic()
 
-    def write(self, result: Result, monitor: Monitor | None = None) -> None:
+    def write(self, result: Result, trainer: Trainer | None = None) -> None:
         result.save(self.path / "result.pt")
-        if monitor:
-            self.log(monitor)
-        tables.write_csv(self.path / "curves.csv", summary.curve_rows(result))
-        tables.write_csv(self.path / "policy.csv", summary.policy_rows(result))
-        brief, report = summary.summary(result), summary.table(result)
-        for k, setting in enumerate(brief["settings"]):
-            png, size = io.BytesIO(), (0, 0)
-            if k < MAX_PICTURES:
-                picture = pictures.of_setting(result, k)
-                picture.save(png, "png", compress_level=3)
-                size = picture.size
-                with storage.writing(self.path / "pictures" / f"{self.board.files[k].parent.name}.png") as file:
-                    file.write(png.getvalue())
-            finals = {
-                name: figures["mean"] for name, figures in setting["metrics"].items() if figures["mean"] is not None
-            }
-            self.board.finish(
-                k, self.values | setting["params"], finals, report if k == 0 else "", png.getvalue(), size
-            )
-        with storage.writing(self.path / "summary.json", text=True) as file:
-            json.dump(brief, file, indent=2, allow_nan=False)
+        if trainer:
+            self.log(trainer)
+        self.report.write(result)

@@ -2,30 +2,23 @@
 
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import cache, partial
 from typing import Any
 
 import torch
 from tqdm import tqdm
 
-from rltorch import envs, exact
+from rltorch import envs
 from rltorch.config.compose import Launch
-from rltorch.config.schema import SOLVERS, Config
 from rltorch.envs.gym.instance import seeded_globals
-from rltorch.envs.gym.live import LiveEnv
 from rltorch.envs.problem import Problem
 from rltorch.errors import Interrupted, UserError
-from rltorch.fuse import Loop
-from rltorch.metrics.grading import ExactGrader, LiveGrader
 from rltorch.results.result import Result
 from rltorch.results.storage import WriteError
-from rltorch.training import assemble, outcome, sizing
+from rltorch.training import setup
 from rltorch.training.folder import RunFolder
-from rltorch.training.monitor import Monitor
 from rltorch.training.trainer import Trainer
 
 Say = Callable[[str], None]
@@ -38,113 +31,65 @@ def run(launch: Launch, say: Say, warn: Say, progress: bool = False) -> Result:
         stack.enter_context(_plain_torch())
         stack.enter_context(seeded_globals(launch.config.seed))
         problem = envs.load(launch.config.env, launch.config.seed)
-        config = sizing.resolve(launch.config, problem)
-        device = sizing.device_for(config, problem)
-        folder = RunFolder(launch, config, problem) if launch.out or launch.resume else None
-        if config.algo.name in SOLVERS:
-            result = _solve(config, problem, folder)
+        if launch.config.algo.code is None:
+            config, result = setup.solved(launch.config, problem)
+            folder = RunFolder(launch, config, problem) if launch.out or launch.resume else None
+            if folder:
+                with folder:
+                    folder.write(result)
         else:
-            sizing.check_memory(config, problem, device)
-            trainer = _trainer(config, problem, device, threads, stack)
+            trainer = stack.enter_context(closing(setup.trainer(launch.config, problem, threads)))
+            folder = RunFolder(launch, trainer.config, problem) if launch.out or launch.resume else None
             if folder:
                 folder.restore(trainer)
-            began = time.perf_counter()
-            loop = assemble.loop(trainer.learner, threads, warn)
-            trainer.seconds += time.perf_counter() - began
+            trainer.compile(warn)
             if folder:
                 stack.enter_context(folder)
-            say(_introduction(config, problem))
-            for line in sizing.advice(config, problem):
+            say(setup.introduction(trainer))
+            for line in setup.advice(trainer):
                 warn(line)
-            result = _train(trainer, problem, loop, folder, progress)
+            result = _train(trainer, problem, folder, progress)
         return replace(result, folder=folder.path if folder else None)
 
 
-def _optima(config: Config, problem: Problem) -> list[exact.Solution]:
-    method = exact.value_iteration if config.algo.name == "value_iteration" else exact.policy_iteration
-    solve = cache(partial(method, problem.mdp)) if problem.mdp else None
-    return [solve(setting["gamma"]) for setting in config.settings()] if solve else []
-
-
-def _solve(config: Config, problem: Problem, folder: RunFolder | None) -> Result:
-    assert problem.mdp is not None
-    began, optima = time.perf_counter(), _optima(config, problem)
-    seconds = time.perf_counter() - began
-    result = outcome.of_solver(config, problem, ExactGrader(config, problem.mdp, optima, None), seconds)
-    if folder:
-        with folder:
-            folder.write(result)
-    return result
-
-
-def _trainer(config: Config, problem: Problem, device: torch.device, threads: int, stack: ExitStack) -> Trainer:
-    optima = _optima(config, problem)
-    policies = assemble.fixed_policies(config, problem, optima)
-    learner = assemble.learner(config, problem, device, policies)
-    if problem.mdp:
-        monitor = Monitor(learner, ExactGrader(config, problem.mdp, optima, policies), problem.mdp.legal, threads)
-    else:
-        assert isinstance(learner.env, LiveEnv)
-        grader = LiveGrader(config, problem)
-        stack.callback(learner.env.close)
-        stack.callback(grader.env.env.close)
-        monitor = Monitor(learner, grader, learner.env.known_legal)
-    learner.begin()
-    return Trainer(learner, monitor)
-
-
-def _train(trainer: Trainer, problem: Problem, loop: Loop, folder: RunFolder | None, progress: bool) -> Result:
-    def result(finished: bool) -> Result:
-        facts = {"backend": loop.backend, "train_seconds": trainer.seconds}
-        return outcome.of_learner(problem, trainer.monitor, finished, **facts)
-
+def _train(trainer: Trainer, problem: Problem, folder: RunFolder | None, progress: bool) -> Result:
     try:
-        _advance(trainer, loop, folder, progress)
-        learned = result(finished=True)
+        _advance(trainer, folder, progress)
+        learned = trainer.result(finished=True)
     except Exception as error:
         # If a live environment has failed, keep what was learned, unless a plain mistake showed at once.
-        worth_keeping = trainer.monitor.points or not isinstance(error, UserError)
-        sound = not isinstance(error, WriteError) and trainer.learner.table.values.isfinite().all()
+        worth_keeping = trainer.has_learned() or not isinstance(error, UserError)
+        sound = not isinstance(error, WriteError) and trainer.is_finite()
         if problem.mdp is None and worth_keeping and sound:
-            error.result = learned = result(finished=False)  # type: ignore[attr-defined]
+            error.result = learned = trainer.result(finished=False)  # type: ignore[attr-defined]
             where = f"{folder.path}. Continue with resume={folder.path}" if folder else "this exception's .result."
             error.add_note(f"What was learned is in {where}")
             if folder:
                 folder.checkpoint(trainer, failed=True)
-                folder.write(learned, trainer.monitor)
+                folder.write(learned, trainer)
         raise
     if folder:
-        folder.write(learned, trainer.monitor)
+        folder.write(learned, trainer)
     return learned
 
 
-def _advance(trainer: Trainer, loop: Loop, folder: RunFolder | None, progress: bool) -> None:
+def _advance(trainer: Trainer, folder: RunFolder | None, progress: bool) -> None:
     stop, form = threading.Event(), "{percentage:3.0f}% {bar} {elapsed}, {remaining} left"
     bar = tqdm(total=1.0, disable=None if progress else True, leave=False, bar_format=form)
     with bar, _deferring_signals(stop, active=folder is not None):
-        for _ in trainer.run(loop):
+        for _ in trainer.run():
             if not bar.disable:
                 bar.update(min(trainer.done(), 1) - bar.n)
             if folder is None:
                 continue
-            folder.log(trainer.monitor, lazily=True)
+            folder.log(trainer, lazily=True)
             if stop.is_set() or folder.checkpoint_due():
                 folder.checkpoint(trainer)
             if stop.is_set():
-                folder.log(trainer.monitor)
+                folder.log(trainer)
                 raise Interrupted(f"Stopped and saved. Continue with resume={folder.path}")
         if folder and trainer.config.checkpoint_every is not None:
             folder.checkpoint(trainer)
-
-
-def _introduction(config: Config, problem: Problem) -> str:
-    settings, budget = (
-        len(config.settings()),
-        f"{config.steps:,} steps" if config.steps else f"{config.episodes:,} episodes",
-    )
-    size = f"{settings:,} settings x " * (settings > 1) + f"{config.seeds:,} seeds x {budget}"
-    how = "as tensors" if problem.mdp else "live"
-    return f"{outcome.label_of(config)} on {problem.name}, {size}. Stepped {how}: {problem.why}."
 
 
 @contextmanager

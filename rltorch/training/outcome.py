@@ -8,39 +8,13 @@ from torch import Tensor
 
 from rltorch import exact
 from rltorch.algos.learner import Estimate
-from rltorch.config import imports
 from rltorch.config.schema import Config
 from rltorch.envs.problem import Problem
-from rltorch.exact.mdp import MDP
 from rltorch.metrics.grading import ExactGrader, Grader
 from rltorch.results.result import Result
 from rltorch.training.monitor import SPEED, Monitor
 
 ON_POLICY = ("sarsa", "expected_sarsa", "mc_control")
-
-
-def label_of(config: Config) -> str:
-    return config.label or (imports.name_of(config.algo.bootstrap) if config.algo.bootstrap else config.algo.name)
-
-
-def plain(value: Any) -> Any:
-    """A config's value as YAML and `result.pt` can hold it."""
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if hasattr(value, "tolist") and not callable(value):
-        return plain(value.tolist())
-    if value is None or type(value) in (str, int, float, bool):
-        return value
-    return value.fingerprint() if isinstance(value, MDP) else imports.name_of(value) if callable(value) else repr(value)
-
-
-def plain_config(config: Config) -> dict[str, Any]:
-    return {
-        key: plain(value[0] if isinstance(value, tuple) and len(value) == 1 else value)
-        for key, value in config.flat().items()
-    }
 
 
 def _about(config: Config, problem: Problem, grader: Grader) -> dict[str, Any]:
@@ -57,9 +31,9 @@ def _about(config: Config, problem: Problem, grader: Grader) -> dict[str, Any]:
         "observation_space": problem.observations,
         "action_space": problem.actions,
         "layout": problem.layout,
-        "label": label_of(config),
+        "label": config.title(),
         "environment": problem.identity,
-        "config": plain_config(config),
+        "config": config.plain(),
     }
     if isinstance(grader, ExactGrader):
         about["optimal"], about["true_v"] = grader.targets, torch.stack(grader.true_v)

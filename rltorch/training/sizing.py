@@ -10,8 +10,8 @@ import torch
 from rltorch import exact
 from rltorch.algos import custom
 from rltorch.algos.table import takes_small_steps
-from rltorch.config.schema import MAX_STEPS, MONTE_CARLO, SOLVERS, Config
-from rltorch.envs.finite import gridworld
+from rltorch.config.checks import MAX_STEPS
+from rltorch.config.schema import SOLVERS, Config
 from rltorch.envs.gym import probe
 from rltorch.envs.problem import Problem
 from rltorch.errors import UserError
@@ -19,6 +19,7 @@ from rltorch.errors import UserError
 STEPS, STEPS_A_COPY, FEW_STEPS_A_COPY = 1_000_000, 5_000, 1_000
 LIVE_STEPS, LIVE_SECONDS = 3_200_000, 60e-6  # over all runs, for an environment whose step is this quick
 EVALUATION_LENGTHS, LIFETIMES = (1_000, 100_000), 5  # a random walk outlasts five mean lengths once in 150
+MONTE_CARLO = ("mc_eval", "mc_gpi", "mc_control")
 GPU_COPIES = 4096  # with fewer, most of a GPU would stand idle
 
 
@@ -35,8 +36,8 @@ def resolve(config: Config, problem: Problem) -> Config:
             f"{max(needs_model, key=needs_model.__getitem__)} needs a model, and {problem.name} is stepped live: "
             f"{problem.why}."
         )
-    if config.env.map:
-        config = replace(config, env=replace(config.env, map=gridworld.read_map(config.env.map)))
+    if config.env.name == "gym":
+        config = replace(config, eval_episodes=config.eval_episodes or 10)
     longest_route = int(exact.reachable(mdp).sum()) if mdp and mdp.deterministic else 0
     config = replace(config, horizon=config.horizon or problem.time_limit or max(1000, longest_route))
     if algo.name in SOLVERS:
@@ -47,7 +48,9 @@ def resolve(config: Config, problem: Problem) -> Config:
         explore = replace(explore, until=explore.until or math.ceil(0.8 * (steps or config.episodes or 0)))
     if algo.name in MONTE_CARLO:
         starts = algo.starts if algo.starts != "auto" else "all" if mdp else "env"
-        algo = replace(algo, starts=starts, max_length=_max_length(config, problem, longest_route))
+        algo = replace(
+            algo, fields=algo.fields | {"starts": starts, "max_length": _max_length(config, problem, longest_route)}
+        )
     elif (
         config.episodes
         and mdp
@@ -62,7 +65,9 @@ def resolve(config: Config, problem: Problem) -> Config:
         algo = replace(algo, checksum=custom.checksum(custom.load(algo.bootstrap), problem.actions.size, algo.params))
     if algo.name == "mc_gpi":
         shortest = max(min((steps or 0) // 10, 1000), algo.max_length * config.num_envs)
-        algo = replace(algo, round_steps=algo.round_steps or max((steps or 0) // 200, shortest))
+        algo = replace(
+            algo, fields=algo.fields | {"round_steps": algo.round_steps or max((steps or 0) // 200, shortest)}
+        )
     return replace(config, algo=algo, explore=explore, steps=steps)
 
 

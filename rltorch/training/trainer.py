@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from rltorch.algos.learner import Learner
-from rltorch.config.schema import MAX_STEPS
+from rltorch.config.checks import MAX_STEPS
 from rltorch.envs.gym.live import LiveEnv
+from rltorch.envs.problem import Problem
 from rltorch.errors import UserError
-from rltorch.fuse import Loop
+from rltorch.results.result import Result
+from rltorch.training import assemble, outcome
 from rltorch.training.monitor import FLUSH_TICKS, Monitor
 
 SLICE_SECONDS = 0.25
@@ -18,12 +20,34 @@ ENDLESS_FUSED, ENDLESS_SLOW = 10_000_000, 500_000  # steps of one episode, under
 class Trainer:
     """How long a slice lasts depends on the clock. No result does."""
 
-    def __init__(self, learner: Learner, monitor: Monitor) -> None:
+    def __init__(self, learner: Learner, monitor: Monitor, problem: Problem) -> None:
         self.learner, self.monitor, self.config = learner, monitor, learner.config
         self.tick, self.seconds = 0, 0.0
 
-    def run(self, loop: Loop) -> Iterator[None]:
+        self.problem, self.targets = problem, getattr(monitor.grader, "targets", [])
+
+    def compile(self, warn: Any) -> None:
+        began = time.perf_counter()
+        self.loop = assemble.loop(self.learner, self.monitor.threads, warn)
+        self.seconds += time.perf_counter() - began
+
+    def close(self) -> None:
+        if isinstance(self.learner.env, LiveEnv):
+            self.learner.env.close()
+
+    def is_finite(self) -> bool:
+        return bool(self.learner.table.values.isfinite().all())
+
+    def has_learned(self) -> bool:
+        return bool(self.monitor.points)
+
+    def result(self, finished: bool) -> Result:
+        facts = {"backend": self.loop.backend, "train_seconds": self.seconds}
+        return outcome.of_learner(self.problem, self.monitor, finished, **facts)
+
+    def run(self) -> Iterator[None]:
         """Train to the end of the budget. Yields after each slice."""
+        loop = self.loop
         learner, monitor, origin = self.learner, self.monitor, time.perf_counter() - self.seconds
         quick = loop.backend == "fused" and not isinstance(learner.env, LiveEnv)
         span, busy, kept = max(1, 2**22 // len(learner.copies.run)) if quick else 1, learner.busy(), learner.runs

@@ -18,6 +18,8 @@ LEGEND = "Use S for a start, G for a goal, X or # for a wall and . for a free ce
 
 def read_map(source: str | list[str]) -> list[str]:
     """Clean rows from a file or a list. Cells may be set apart as a spreadsheet would."""
+    if not isinstance(source, str | list):
+        raise ValueError("a text file or rows, as in env.map=[..G,.X.,S..]")
     where = source if isinstance(source, str) else "env.map"
     lines = read_text(Path(source).expanduser(), "env.map").split("\n") if isinstance(source, str) else map(str, source)
     rows: list[str] = []

@@ -1,6 +1,0 @@
-# @package _global_
-defaults:
-  - override /lr: harmonic
-
-algo:
-  name: mc_control

@@ -1,4 +1,0 @@
-# @package _global_
-env:
-  name: airline
-gamma: 1

@@ -1,4 +1,0 @@
-# @package _global_
-env:
-  name: gridworld
-gamma: 1

@@ -1,4 +1,0 @@
-# @package _global_
-env:
-  name: maximization_bias
-gamma: 1

@@ -1,4 +1,0 @@
-# @package _global_
-env:
-  name: noisy_grid
-gamma: 0.95

@@ -1,4 +1,0 @@
-# @package _global_
-env:
-  name: windy_gridworld
-gamma: 1

@@ -1,0 +1,5 @@
+from rltorch.agents.parts.agent import Agent
+
+
+class Method(Agent):
+    pass
