@@ -40,6 +40,10 @@ class Problem:
     masked: bool = False  # whether real copies report info["action_mask"]
     why: str = "its dynamics are a table"  # the reason for one way of stepping or the other
     layout: Layout | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # for every `reset` of a real copy
+    partial: bool = False  # whether an observation hides state, so that the optimum is only an upper bound
+    model_checksum: str = ""  # of a discovered model, which can differ where `identity` does not
+    notes: tuple[str, ...] = ()  # warnings for the user
 
     @classmethod
     def of(cls, name: str, mdp: MDP, time_limit: int | None, layout: Layout | None = None) -> "Problem":

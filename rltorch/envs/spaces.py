@@ -3,13 +3,22 @@
 A space is plain data, so a result can store it and play in the real environment later.
 """
 
+import hashlib
 import math
+import textwrap
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, fields, is_dataclass
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+from rltorch.errors import UserError
+
+LONGEST_ARRAY = 64  # that is kept item by item; a longer one is kept as a digest
+LONGEST_LABEL = 48
 
 
 class Outside(ValueError):
@@ -30,13 +39,27 @@ class Space(ABC):
     def label(self, index: int) -> str:
         return str(self.value(index))
 
+    @property
+    def used(self) -> int:
+        """How many numbers, from 0, stand for something."""
+        return self.size
+
+    def trimmed(self) -> "Space":
+        """The space for tables that are cut to `used` rows."""
+        return self
+
+    def state(self) -> Any:
+        """What it has learned since it was made, as plain data for a checkpoint."""
+        return None
+
+    def restore(self, state: Any) -> None:  # noqa: B027
+        """Take back what `state` gave."""
+
     def data(self) -> dict[str, Any]:
-        own = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-        return (
-            own
-            | {"kind": type(self).__name__}
-            | ({"parts": [p.data() for p in own["parts"]]} if "parts" in own else {})
-        )
+        own = {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
+        if "parts" in own:
+            own["parts"] = [part.data() for part in own["parts"]]
+        return own | {"kind": type(self).__name__}
 
 
 @dataclass
@@ -168,11 +191,88 @@ class Product(Space):
         return f"({', '.join(named)})"
 
 
+@dataclass
+class Numbered(Space):
+    """Observations of any kind, numbered as they first occur. With no `capacity`, it takes no new ones."""
+
+    capacity: int | None = field(repr=False)
+    seen: list[Any] = field(default_factory=list, repr=False)  # as `plain` gives them
+
+    def __post_init__(self) -> None:
+        self.restore(self.seen)
+
+    @property
+    def size(self) -> int:
+        return self.capacity or self.used
+
+    @property
+    def used(self) -> int:
+        return len(self.seen)
+
+    def index(self, value: Any) -> int:
+        key = plain(value)
+        if key not in self._numbers:
+            if self.capacity is None:
+                raise Outside(f"one of the {self.used:,} observations that occurred, such as {self.label(0)}")
+            if self.used == self.capacity:
+                raise UserError(
+                    f"The environment gave more than {self.capacity:,} different observations, which is the limit "
+                    "where they are numbered as they occur. Leave out of them what does not matter, or round them."
+                )
+            self._numbers[key] = self.used
+            self.seen.append(key)
+        return self._numbers[key]
+
+    def value(self, index: int) -> Any:
+        return self.seen[index]
+
+    def label(self, index: int) -> str:
+        if index >= self.used:
+            return "unused"
+        return textwrap.shorten(str(self.seen[index]), LONGEST_LABEL, placeholder=f"... #{index}")
+
+    def trimmed(self) -> "Numbered":
+        return Numbered(None, self.seen)
+
+    def state(self) -> list[Any]:
+        return list(self.seen)
+
+    def restore(self, state: list[Any]) -> None:
+        self.seen = list(state)
+        self._numbers = {key: number for number, key in enumerate(self.seen)}
+
+
+def plain(value: Any) -> Any:
+    """An observation as nested tuples of numbers and text. A list, a tuple and an array of equal items are one."""
+    if value is None or type(value) in (int, str, bool, bytes):
+        return value
+    if isinstance(value, float):
+        return "nan" if math.isnan(value) else float(value)
+    if isinstance(value, Enum):
+        return plain(value.value) if isinstance(value, int | str) else value.name
+    if isinstance(value, np.ndarray) and value.size > LONGEST_ARRAY and value.dtype.kind in "biuf":
+        digest = hashlib.blake2b(value.astype(np.float64).tobytes(), digest_size=10).hexdigest()
+        return f"{'x'.join(map(str, value.shape))}:{digest}"
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return tuple(sorted(map(plain, value.items()), key=repr))
+    if isinstance(value, Set):
+        return tuple(sorted(map(plain, value), key=repr))
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, Sequence):
+        return tuple(map(plain, value))
+    if is_dataclass(value):
+        return tuple(plain(getattr(value, each.name)) for each in fields(value))
+    raise Outside(f"numbers, text or arrays, or tuples and dicts of them, and not a {type(value).__name__}")
+
+
 def from_data(data: dict[str, Any]) -> Space:
     own = {
         name: [from_data(p) for p in value] if name == "parts" else value
         for name, value in data.items()
         if name != "kind"
     }
-    kinds: dict[str, type[Space]] = {kind.__name__: kind for kind in (Integers, Names, Bins, Product)}
+    kinds: dict[str, type[Space]] = {kind.__name__: kind for kind in (Integers, Names, Bins, Product, Numbered)}
     return kinds[data["kind"]](**own)

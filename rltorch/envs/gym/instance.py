@@ -1,5 +1,6 @@
 """One real Gymnasium environment, with numbered states and actions and checked outputs."""
 
+import copy
 import math
 import random
 from collections.abc import Iterator
@@ -8,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from rltorch.envs.gym.copying import duplicate
 from rltorch.envs.problem import Problem
 from rltorch.envs.spaces import Integers, Outside
 from rltorch.errors import UserError
+
+__all__ = ["Instance", "Mask", "duplicate", "seeded_globals"]
 
 Mask = np.ndarray | None
 
@@ -19,6 +23,7 @@ class Instance:
     def __init__(self, env: Any, problem: Problem, time_limit: int | None = None) -> None:
         self.env, self.problem, self.index = env, problem, problem.observations.index
         self.time_limit, self.age, self.state = time_limit or problem.time_limit or math.inf, 0, 0
+        self.info: dict[str, Any] = {}  # the latest
         actions = problem.actions
         self.action = (
             range(actions.start, actions.start + actions.n).__getitem__
@@ -27,10 +32,11 @@ class Instance:
         )
 
     def reset(self, seed: int | None = None) -> tuple[int, Mask]:
+        options = {"options": copy.deepcopy(self.problem.options)} if self.problem.options else {}
         try:
-            outputs = self.env.reset(seed=seed)
+            outputs = self.env.reset(seed=seed, **options)
         except TypeError as error:
-            if "unexpected keyword argument 'seed'" not in str(error):
+            if not any(f"unexpected keyword argument '{name}'" in str(error) for name in ("seed", "options")):
                 raise
             outputs = None
         if not (isinstance(outputs, tuple) and len(outputs) == 2 and isinstance(outputs[1], dict)):
@@ -42,7 +48,15 @@ class Instance:
 
     def step(self, action: int) -> tuple[int, Mask, float, bool, bool]:
         """The next state, its mask, the reward, and whether the episode was terminated or truncated."""
-        outputs = self.env.step(self.action(action))
+        try:
+            outputs = self.env.step(self.action(action))
+        except Exception as error:
+            if self._forbids(action):
+                raise UserError(
+                    f"{self.problem.name} raised {error!r} {self._when(action)}, which its info['action_mask'] "
+                    "forbids. Set env.action_mask=true."
+                ) from error
+            raise
         try:
             observation, paid, terminated, truncated, info = outputs
             reward = float(paid)
@@ -84,7 +98,12 @@ class Instance:
                     "Allow one, or terminate the episode there."
                 )
         self.state = state
+        self.info = info
         return state, mask
+
+    def _forbids(self, action: int) -> bool:
+        mask = np.ravel(self.info.get("action_mask", ()) if isinstance(self.info, dict) else ())
+        return len(mask) == self.problem.actions.size and not mask[action]
 
     def _when(self, action: int | None) -> str:
         if action is None:
