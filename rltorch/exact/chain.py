@@ -1,71 +1,97 @@
-"""Markov chains with rewards: what an MDP becomes once its policy is fixed."""
-
-from functools import partial
-from typing import NamedTuple
+"""What a Markov chain earns, whether or not it ends."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph, linalg
+
+from rltorch.exact import graph
+from rltorch.exact.equations import Equations
+from rltorch.exact.inverses import Jumps, quick_inverses
+from rltorch.exact.steps import EPSILON, Bounded, Steps
 
 
-def hops(edges: sparse.sparray, sources: np.ndarray) -> np.ndarray:
-    """The fewest edges from any of the masked sources to each node, or inf."""
-    if not sources.any():
-        return np.full(len(sources), np.inf)
-    edges = sparse.csr_array(edges)
-    edges.indices, edges.indptr = edges.indices.astype(np.int32), edges.indptr.astype(np.int32)
-    return np.asarray(csgraph.dijkstra(edges, indices=np.flatnonzero(sources), unweighted=True, min_only=True))
+def stuck(chain: Steps) -> np.ndarray:
+    """[states]: those from which the episode never ends."""
+    return ~graph.leads_to(chain, chain.ending > 0)
 
 
-def ceiling(rewards: np.ndarray) -> float:
-    """A bound on the scale of tolerances, so that a penalty of -1e9 in one state does not blur all the others."""
-    sizes = np.unique(np.abs(rewards[rewards != 0]))
-    return 1000 * float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
+def values(chain: Steps, gamma: float, batched: bool = False) -> np.ndarray:
+    """Expected discounted return.
+
+    At gamma 1 it is -inf where the chain may enter a loop that costs on average, +inf for a loop that pays, and NaN
+    where it may enter both. A loop that breaks even is worth the long-run mean of its running total.
+    """
+    if gamma < 1 or not (endless := stuck(chain)).any():
+        return Equations(chain, gamma, batched).values(chain.reward)
+    run = LongRun(chain, batched=batched, stuck=endless)
+    gain, error = run.loop_mean(chain.reward, chain.stake)
+    up, down = graph.leads_to(chain, gain > error), graph.leads_to(chain, gain < -error)
+    finite = run.centred(run.equations.values(np.where(run.home | up | down, 0, chain.reward)))
+    return np.select([up & down, up, down], [np.nan, np.inf, -np.inf], finite)
 
 
-class Chain(NamedTuple):
-    flow: sparse.csr_array  # [states, states]: the probability of going on to each state
-    reward: np.ndarray  # [states]: expected
-    ends: np.ndarray  # bool [states]: whether the episode can end on this step
+class LongRun:
+    """Averages over an endless run. Each loop that is never left has a home state, and a lap runs from home to home.
 
-    def leads_to(self, targets: np.ndarray) -> np.ndarray:
-        return hops(self.flow.T, targets) < np.inf
+    `time` is how long each state's step takes. `stuck` may narrow down where such loops can be.
+    """
 
-    def endless(self) -> np.ndarray:
-        """The states from which an episode may go on for ever."""
-        return self.leads_to(~self.leads_to(self.ends))
+    def __init__(
+        self, chain: Steps, time: np.ndarray | None = None, batched: bool = False, stuck: np.ndarray | bool = True
+    ) -> None:
+        self.chain, self.time = chain, np.ones(chain.states) if time is None else time
+        self.label = graph.components(chain.source, chain.target, chain.states)
+        leaves = (chain.ending > 0) | chain.any_edge(self.label[chain.source] != self.label[chain.target])
+        self.looping = stuck & (np.bincount(self.label, leaves) == 0)[self.label]
+        self.home = self._homes(batched)
+        self.equations = Equations(chain.stopped(self.home), 1, batched)
+        self.lap_time = self._lap(self.time)
 
-    def values(self, gamma: float, block: int | None = None) -> np.ndarray:
-        """Expected discounted return. `block` is the size of the parts, if the chain falls into unconnected ones.
+    def loop_mean(self, reward: np.ndarray, stake: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[states]: each loop's reward per unit of time, at its home and 0 elsewhere; and a bound on its error."""
+        away = self.equations.solve(*(np.where(self.looping & ~self.home, x, 0) for x in (reward, stake)))
+        lap = reward + self.chain.expected(away.value[self.chain.target])
+        size = stake + self.chain.expected(np.abs(away.value)[self.chain.target])
+        error = 2 * self.chain.rounding * size + self.chain.expected(away.error[self.chain.target])
+        return self._per_time(lap), self._per_time(error) + 8 * EPSILON * np.abs(self._per_time(lap))
 
-        At gamma 1 a loop that is never left is worth 0 if it pays nothing, -inf if it only costs,
-        +inf if it only pays, and NaN if it does both.
-        """
-        values, finite = np.zeros(len(self.reward)), np.ones(len(self.reward), dtype=bool)
-        if gamma == 1 and not self.leads_to(self.ends).all():
-            _, part = csgraph.connected_components(self.flow, connection="strong")
-            source, target = self.flow.nonzero()
-            trapped = ~np.isin(part, np.concatenate([part[source][part[source] != part[target]], part[self.ends]]))
-            up, down = self.leads_to(trapped & (self.reward > 0)), self.leads_to(trapped & (self.reward < 0))
-            values[up], values[down], values[up & down] = np.inf, -np.inf, np.nan
-            finite = ~(trapped | up | down)
-        if finite.any():
-            flow = self.flow if finite.all() else self.flow[finite][:, finite]
-            values[finite] = _solve(
-                sparse.eye_array(flow.shape[0]) - gamma * flow, self.reward[finite], block or len(values)
-            )
-        return values
+    def mean(self, reward: np.ndarray) -> np.ndarray:
+        """[states]: the long-run reward per unit of time."""
+        return self.equations.values(self._per_time(self._lap(reward)))
 
+    def gain(self) -> Bounded:
+        """The mean of the chain's own rewards, with a bound."""
+        gain, error = self.loop_mean(self.chain.reward, self.chain.stake)
+        return self.equations.solve(gain, np.abs(gain) + error / self.chain.rounding)
 
-def _solve(matrix: sparse.csr_array, b: np.ndarray, block: int) -> np.ndarray:
-    """Iteration is quick on well-mixed chains, where factors fill in. Factors are quick on mazes, where it crawls."""
-    if block > 600:
-        bicgstab = partial(linalg.bicgstab, rtol=1e-14, maxiter=100)
-        gmres = partial(linalg.gmres, rtol=1e-13, restart=30, maxiter=4)
-        for method, precision in ((bicgstab, 1e-12), (gmres, 1e-11)):
-            with np.errstate(all="ignore"):
-                x, _ = method(matrix, b)
-                if np.abs(matrix @ x - b).max() <= precision * np.abs(b).max():
-                    outsized = np.abs(b).max() > ceiling(b)  # its error then swamps the small values: solve for that
-                    return np.asarray(x + method(matrix, b - matrix @ x)[0] if outsized else x)
-    return np.asarray(linalg.splu(matrix.tocsc(), panel_size=1, relax=1).solve(b))
+    def relative_values(self, gain: Bounded) -> Bounded:
+        """How much more than the gain each state earns on its way home."""
+        reward = self.chain.reward - gain.value * self.time
+        stake = self.chain.stake + (np.abs(gain.value) + gain.error / self.chain.rounding) * self.time
+        return self.equations.solve(np.where(self.home, 0, reward), np.where(self.home, 0, stake))
+
+    def centred(self, relative: np.ndarray) -> np.ndarray:
+        """The bias: relative values, shifted to have a long-run mean of 0."""
+        return np.asarray(relative - self.mean(relative * self.time))
+
+    def _lap(self, reward: np.ndarray) -> np.ndarray:
+        away = self.equations.values(np.where(self.looping & ~self.home, reward, 0))
+        return np.asarray(reward + self.chain.expected(away[self.chain.target]))
+
+    def _per_time(self, lap: np.ndarray) -> np.ndarray:
+        return np.asarray(np.divide(lap, self.lap_time, out=np.zeros(len(lap)), where=self.home))
+
+    @np.errstate(all="ignore")
+    def _homes(self, batched: bool) -> np.ndarray:
+        """The state that each loop enters most often. From a rare one, laps would be too long to add up."""
+        chain = self.chain
+        moves = self.looping[chain.source] & (chain.source != chain.target)
+        source, chance = chain.source[moves], chain.probability[moves]
+        chance = (1 - 1e-8) * chance / np.bincount(source, chance)[source] if moves.any() else chance
+        visits = np.ones(chain.states)
+        for inverse in quick_inverses(Jumps(chain.states, chain.target[moves], source, chance), batched):
+            if np.isfinite(visits := inverse(np.ones(chain.states))).all():
+                break
+        states = np.flatnonzero(self.looping)
+        states = states[np.argsort(-visits[states], kind="stable")]
+        home = np.zeros(chain.states, dtype=bool)
+        home[states[np.unique(self.label[states], return_index=True)[1]]] = True
+        return home

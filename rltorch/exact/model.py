@@ -1,5 +1,7 @@
-"""An MDP as sparse matrices, and the questions of who can get where."""
+"""An MDP in the solvers' form, made once."""
 
+from dataclasses import replace
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -7,69 +9,89 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from rltorch.exact.chain import Chain, hops
+from rltorch.errors import UserError
+from rltorch.exact import graph
 from rltorch.exact.mdp import MDP
-
-STOP = -1  # in a policy: the episode is worth 0 from here on
+from rltorch.exact.steps import EPSILON, Steps
 
 
 class Model:
-    """Rows are pairs, `state * actions + action`."""
+    """`table` has a row for every pair, `state * actions + action`, and `steps` one for each of `pairs`.
+
+    Those are the legal ones. Where an agent never acts, `steps` has one row, which ends the episode and pays nothing.
+    """
 
     def __init__(self, mdp: MDP) -> None:
-        self.legal = mdp.legal.numpy()
+        self.legal, self.acts, self.start = mdp.legal.numpy(), mdp.acts.numpy(), mdp.start.numpy()
         self.states, self.actions = self.legal.shape
-        pair, p, going = mdp.pair.numpy(), mdp.probability.numpy(), ~mdp.terminated.numpy()
-        self.flow = sparse.csr_array(
-            (p[going], (pair[going], mdp.next_state.numpy()[going])), (self.legal.size, self.states)
+        self.table = _table(mdp)
+        offered = self.legal & self.acts[:, None]
+        offered[~self.acts, self.legal[~self.acts].argmax(1)] = True
+        self.pairs = np.flatnonzero(offered)
+        steps = self.table.take(self.pairs)
+        idle = ~self.acts[steps.state]
+        self.steps = steps.stopped(idle).paying(np.where(idle, 0, steps.reward), np.where(idle, 0, steps.stake))
+
+    @cached_property
+    def reachable(self) -> np.ndarray:
+        return graph.reached(self.steps.source, self.steps.target, self.start > 0)
+
+    def action(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.pairs[rows] % self.actions)
+
+    def by_pair(self, by_row: np.ndarray) -> Tensor:
+        """[states, actions], with 0 for what is illegal."""
+        table = np.zeros(self.legal.size)
+        table[self.pairs] = by_row
+        return torch.from_numpy(table.reshape(self.legal.shape))
+
+    def chain(self, weights: np.ndarray) -> Steps:
+        """The chain of a policy with these [states, actions] probabilities."""
+        weights = np.where(self.acts[self.steps.state], weights.flat[self.pairs], 1.0)
+        rows = np.flatnonzero(weights)
+        steps, weights = self.steps.take(rows), weights[rows]
+        reward, stake, ending = (
+            np.bincount(steps.state, weights * x) for x in (steps.reward, steps.stake, steps.ending)
         )
-        self.reward = np.bincount(pair, p * mdp.reward.numpy(), self.legal.size)
-        self.ends = np.bincount(pair[~going], minlength=self.legal.size) > 0
-        self.reachable = hops(self.chain(self.legal).flow, mdp.start.numpy() > 0) < np.inf
-
-    def by_state(self, pairs: np.ndarray) -> np.ndarray:
-        return pairs.reshape(self.legal.shape)
-
-    def lookahead(self, v: np.ndarray, gamma: float) -> np.ndarray:
-        """Q from V, with -inf for illegal actions."""
-        return np.where(self.legal, self.by_state(self.reward + gamma * (self.flow @ v)), -np.inf)
-
-    def chain(self, weights: np.ndarray) -> Chain:
-        """The chain of a policy with these [states, actions] probabilities. A row of zeros stops."""
-        pairs = np.flatnonzero(weights)
-        mix = sparse.csr_array(
-            (weights.flat[pairs].astype(float), (pairs // self.actions, pairs)), (self.states, self.legal.size)
+        rounding, probability = np.bincount(steps.state, steps.rounding), weights[steps.row] * steps.probability
+        states = np.arange(self.states)
+        return replace(
+            steps,
+            state=states,
+            reward=reward,
+            stake=stake,
+            ending=ending,
+            rounding=rounding,
+            row=steps.source,
+            probability=probability,
         )
-        return Chain(mix @ self.flow, mix @ self.reward, (mix @ self.ends > 0) | ~weights.any(1))
 
-    def follow(self, actions: np.ndarray) -> Chain:
-        return self.chain((actions[:, None] == np.arange(self.actions)) & self.legal)
 
-    def enters(self, states: np.ndarray) -> np.ndarray:
-        """[states, actions]: the pairs that may lead into a masked state."""
-        return self.by_state(self.flow @ states.astype(float) > 0)
-
-    def distances(self, allowed: np.ndarray, goals: np.ndarray | bool = False) -> np.ndarray:
-        """The fewest allowed steps to one that may end the episode, or to one of `goals`."""
-        return hops(self.chain(allowed).flow.T, (allowed & self.by_state(self.ends)).any(1) | goals)
-
-    def route(self, allowed: np.ndarray, goals: np.ndarray | bool = False) -> np.ndarray:
-        """An allowed action for each state, which heads for the end of the episode wherever that can be done."""
-        distance = np.minimum(self.distances(allowed, goals), self.states) + 1
-        source = np.repeat(np.arange(self.legal.size), np.diff(self.flow.indptr))
-        closer = self.ends.copy()
-        closer[source[distance[self.flow.indices] < distance[source // self.actions]]] = True
-        cost = self.by_state(self.flow @ distance + np.where(closer, 0, 2 * self.states + 2))
-        return np.asarray(np.where(allowed, cost, np.inf).argmin(1))
+def _table(mdp: MDP) -> Steps:
+    pair, p, going = mdp.pair.numpy(), mdp.probability.numpy(), ~mdp.terminated.numpy()
+    pairs, paid = mdp.n_states * mdp.n_actions, p * mdp.reward.numpy()
+    reward, stake, ending = (np.bincount(pair, x, pairs) for x in (paid, np.abs(paid), p * ~going))
+    rounding = (np.bincount(pair, minlength=pairs) + 3) * EPSILON
+    reward[np.abs(reward) <= rounding / 2 * stake] = 0  # a fair bet, which must not seem to pay
+    flow = sparse.coo_array((p[going], (pair[going], mdp.next_state.numpy()[going])), (pairs, mdp.n_states)).tocsr()
+    state, row = np.arange(pairs) // mdp.n_actions, np.repeat(np.arange(pairs), np.diff(flow.indptr))
+    return Steps(mdp.n_states, state, reward, stake, ending, rounding, row, flow.indices.astype(np.intp), flow.data)
 
 
 _models: WeakKeyDictionary[MDP, Model] = WeakKeyDictionary()
 
 
 def model_of(mdp: MDP) -> Model:
+    if not isinstance(mdp, MDP):
+        raise UserError(f"An MDP is needed here, not {mdp!r}. Get one with rltorch.make_mdp.")
     if mdp not in _models:
         _models[mdp] = Model(mdp)
     return _models[mdp]
+
+
+def check_share(name: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise UserError(f"{name}={value} is not valid: it must be from 0 to 1.")
 
 
 def reachable(mdp: MDP) -> Tensor:
@@ -79,5 +101,5 @@ def reachable(mdp: MDP) -> Tensor:
 
 def unreachable(mdp: MDP) -> Tensor:
     """[states]: those from which no goal can be reached. None, in a task that has no goal."""
-    model = model_of(mdp)
-    return torch.from_numpy(model.distances(model.legal) == np.inf) & mdp.acts & bool(model.ends.any())
+    steps = model_of(mdp).steps
+    return torch.from_numpy(~graph.leads_to(steps, steps.any_row(steps.ending > 0))) & bool(mdp.terminated.any())

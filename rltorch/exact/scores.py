@@ -1,15 +1,23 @@
-"""What many deterministic policies earn from the start, all at once."""
+"""What many deterministic policies earn from the start, all at once.
 
+A policy's scores are the same, bit for bit, whichever policies are scored with it.
+"""
+
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from scipy import sparse
 from torch import Tensor
 
-from rltorch.exact.chain import Chain, ceiling
+from rltorch.exact import chain, graph
+from rltorch.exact.equations import IllConditioned
+from rltorch.exact.inverses import SMALL_LOOP
 from rltorch.exact.mdp import MDP
 from rltorch.exact.model import model_of
+from rltorch.exact.steps import EPSILON, Steps
+
+BATCH = 30_000  # states of all policies together: as many as fit the cache
+SHALLOW = 200  # the most layers that are worth a call each
 
 
 class Scores(NamedTuple):
@@ -18,98 +26,221 @@ class Scores(NamedTuple):
     value: np.ndarray  # discounted, with no time limit
     total: np.ndarray  # undiscounted, over the horizon
     endless: np.ndarray  # whether an episode may go on for ever
+    gain: np.ndarray  # the long-run reward per step, in a task that nothing ends; otherwise NaN
 
 
 class Scorer:
-    """Works on the reachable states alone, numbered afresh."""
+    """Works on the reachable states alone, numbered afresh.
+
+    `rows` are the columns of a policy that it reads. `cost` is roughly how many training steps take as long as
+    scoring one policy.
+    """
 
     def __init__(self, mdp: MDP, horizon: int) -> None:
         model, self.horizon = model_of(mdp), horizon
-        self.states = np.flatnonzero(model.reachable)
+        self.table, self.states = model.table.within(model.reachable[model.table.state])
         self.rows = self.states if mdp.seen_as is None else mdp.seen_as.numpy()[self.states]
-        self.start, self.actions = mdp.start.numpy()[self.states], mdp.n_actions
-        pairs = (self.states[:, None] * self.actions + np.arange(self.actions)).ravel()
-        self.flow, self.reward, self.ends = model.flow[pairs][:, self.states], model.reward[pairs], model.ends[pairs]
-        self.ceiling = ceiling(self.reward)
-        branching = np.diff(self.flow.indptr)
-        self.successor = None
-        if (branching + self.ends <= 1).all():
-            self.successor = np.zeros(len(pairs), dtype=np.intp)
-            self.successor[branching > 0] = self.flow.indices
-        # Roughly how many training steps take as long as scoring one policy.
-        self.cost = (
-            30 * len(self.states)
-            if self.successor is not None
-            else 150 * (len(self.states) + self.flow.nnz // self.actions)
-        )
+        self.start, self.actions = model.start[self.states], mdp.n_actions
+        self.continuing = not mdp.terminated.any()
+        table, states, edges = self.table, len(self.states), len(self.table.row)
+        going = table.reward[table.ending == 0]
+        self.one_signed = (going >= 0).all() or (going <= 0).all()
+
+        if (np.diff(table.first_edge) + (table.ending > 0) <= 1).all():
+            self.successor = np.full(len(table.state), -1)
+            self.successor[table.row] = table.target
+            self.few_starts = states > 1000 + 10 * np.count_nonzero(self.start)
+            self.method, self.batched = self._single_path, True
+            self.cost = 100 + (8 if self.few_starts else 25) * states
+            return
+        largest_loop = np.bincount(graph.components(table.source, table.target, states)).max()
+        self.layers = _layers(table, min(horizon, SHALLOW)) if largest_loop == 1 else []
+        self.batched = largest_loop <= SMALL_LOOP
+        if self.layers:
+            self.method, self.cost = self._layered, 100 + 10 * states + edges // 2
+        else:
+            self.method, self.cost = self._branching, 150 * (states + edges // self.actions)
 
     def __call__(self, policies: Tensor, gamma: float) -> Scores:
-        """`policies` is [policies, states] of actions."""
-        chosen = policies.numpy()[:, self.rows]
-        keys = np.ascontiguousarray(chosen).view(f"V{chosen.itemsize * chosen.shape[1]}")[:, 0]
-        _, distinct, back = np.unique(keys, return_index=True, return_inverse=True)
-        pairs = chosen[distinct] + np.arange(len(self.states)) * self.actions
-        score = self._branching if self.successor is None else self._single_path
-        parts = [
-            score(part.numpy(), gamma) for part in torch.from_numpy(pairs).split(max(1, 30_000 // len(self.states)))
-        ]
-        return Scores(*(np.concatenate(column)[back] for column in zip(*parts, strict=True)))
+        """`policies` is [policies, observations] of actions."""
+        chosen = policies.numpy().astype(np.min_scalar_type(self.actions - 1)).take(self.rows, 1)
+        first: dict[bytes, int] = {}
+        twins = [first.setdefault(policy.tobytes(), k) for k, policy in enumerate(chosen)]
+        distinct, back = np.unique(twins, return_inverse=True)
+        size = max(1, BATCH // len(self.states)) if self.batched else 1
+        offset = np.arange(len(self.states)) * self.actions
+        parts = [self.method(chosen[distinct[k : k + size]] + offset, gamma) for k in range(0, len(distinct), size)]
+        value, total, endless, gain = (np.concatenate(column)[back] for column in zip(*parts, strict=True))
+        gain = gain if self.continuing else np.full(len(back), np.nan)
+        return Scores(_rounded(value), _rounded(total), endless, _rounded(gain))
 
-    def _at_start(self, x: np.ndarray) -> np.ndarray:
-        starts = self.start > 0
-        with np.errstate(invalid="ignore"):  # starts worth +inf and -inf have no mean
-            return np.asarray((x.reshape(-1, len(self.start))[:, starts] * self.start[starts]).sum(1))
+    # Each method takes [policies, states] of rows of the table.
+
+    def _layered(self, pairs: np.ndarray, gamma: float) -> Scores:
+        """Where no state comes twice, one pass from the last states to the first values every action."""
+        policies = np.arange(len(pairs))
+        at_start = {}
+        for discount in {gamma, 1}:
+            v = np.zeros(pairs.shape[::-1])  # [states, policies]
+            for states, layer in self.layers:
+                shift = (states - np.arange(len(states)))[:, None] * self.actions
+                rows = pairs.T[states] - shift
+                v[states] = layer.reward[rows] + discount * (layer.flow @ v).take(rows * len(pairs) + policies)
+            at_start[discount] = self._mean(v[self.start > 0].T)
+        return Scores(at_start[gamma], at_start[1], np.zeros(len(pairs), dtype=bool), np.zeros(len(pairs)))
 
     def _single_path(self, pairs: np.ndarray, gamma: float) -> Scores:
         """With one successor a state, a jump of 2n steps is two jumps of n. The last node stands for the end."""
-        assert self.successor is not None
         end, first = pairs.size, np.arange(len(pairs))[:, None] * pairs.shape[1]
-        jump = np.append(np.where(self.ends[pairs], end, self.successor[pairs] + first), end)
-        plain = discounted = np.append(self.reward[pairs], 0)
-        here = (first + np.flatnonzero(self.start)).ravel()
-        starts, total, length = here, np.zeros(len(here)), 1
-        while True:
-            finished = bool((jump[starts] == end).all())
-            if self.horizon & length or (finished and self.horizon >= length):
-                total, here = total + plain[here], jump[here]
-            if finished or (
-                2 * length > self.horizon and length >= len(self.states) and (gamma == 1 or gamma**length < 1e-12)
-            ):
-                break
-            plain = plain + plain[jump]
-            discounted = plain if gamma == 1 else discounted + gamma**length * discounted[jump]
-            jump, length = jump[jump], 2 * length
-        value, endless = discounted[starts], jump[starts] != end
-        if gamma == 1:  # a loop that pays anything has no finite sum
-            value = np.where(plain[jump[starts]] == 0, value, np.nan)
-        weights = self.start[self.start > 0]
-        value, total = ((x.reshape(len(pairs), -1) * weights).sum(1) for x in (value, total))
-        return Scores(value, total, endless.reshape(len(pairs), -1).any(1))
+        successor = self.successor[pairs]
+        jump = np.append(np.where(successor < 0, end, successor + first), end)
+        starts, rows = (first + np.flatnonzero(self.start)).ravel(), pairs.ravel()
+        if self.few_starts:
+            nodes = graph.followed(jump, np.append(starts, end))
+            jump, starts, rows = np.searchsorted(nodes, jump[nodes]), np.searchsorted(nodes, starts), rows[nodes[:-1]]
+        paths = _follow(jump, np.append(self.table.reward[rows], 0), starts, gamma, self.horizon, len(self.states))
+        if gamma == 1 and not self.one_signed:  # the sign of a loop's sum may be rounding
+            paths.value[paths.endless] = np.nan
+        endless = np.asarray(paths.endless.reshape(len(pairs), -1).any(1))
+        scores = Scores(self._mean(paths.value), self._mean(paths.total), endless, self._mean(paths.gain))
+        self._complete(scores, pairs, gamma)
+        return scores
 
     def _branching(self, pairs: np.ndarray, gamma: float) -> Scores:
-        """All the policies' chains side by side, as one."""
-        size = pairs.shape[1]
-        rows = self.flow[pairs.ravel()]
-        shift = np.repeat(np.arange(pairs.size) // size * size, np.diff(rows.indptr))
-        flow = sparse.csr_array((rows.data, rows.indices + shift, rows.indptr), (pairs.size, pairs.size))
-        chain = Chain(flow, self.reward[pairs.ravel()], self.ends[pairs.ravel()])
+        chains, owner, start = self._side_by_side(pairs)
+        value, total, gain = _sweep(chains, owner, start, gamma, self.horizon)
+        scores = Scores(value, total, np.bincount(owner, chain.stuck(chains)) > 0, gain)
+        self._complete(scores, pairs, gamma)
+        return scores
 
-        total, paid = np.zeros(pairs.shape), chain.reward.reshape(pairs.shape)  # `paid`: the expected reward of a step
-        negligible = 1e-13 * min(np.abs(paid).max(), self.ceiling)
-        for t in range(1, self.horizon + 1):
-            total += paid
-            paid, before = (flow @ paid.ravel()).reshape(pairs.shape), paid
-            if t % 16 == 0:  # once each step pays a fixed share of the last, the rest is a geometric series
-                share = ((paid * before).sum(1) / ((before * before).sum(1) + 1e-300)).clip(1e-300, 1)[:, None]
-                if np.abs(paid - share * before).max() <= negligible:
-                    rate = np.minimum(np.log(share), -1e-300)
-                    total += paid * (np.expm1((self.horizon - t) * rate) / np.expm1(rate))
-                    break
-        value, total = self._at_start(chain.values(gamma, size)), self._at_start(total)
-        return Scores(_rounded(value), _rounded(total), self._at_start(chain.endless()) > 0)
+    def _complete(self, scores: Scores, pairs: np.ndarray, gamma: float) -> None:
+        """Solve for the values and gains that a quicker method has left as NaN."""
+        if (missing := np.isnan(scores.value)).any():
+            scores.value[missing] = self._solved(pairs[missing], gamma)
+        if self.continuing and (missing := np.isnan(scores.gain)).any():
+            scores.gain[missing] = self._solved(pairs[missing], None)
+
+    def _solved(self, pairs: np.ndarray, gamma: float | None) -> np.ndarray:
+        """Values, or with no gamma, gains."""
+        chains, owner, start = self._side_by_side(pairs)
+
+        def solve(batched: bool) -> np.ndarray:
+            if gamma is None:
+                x = chain.LongRun(chains, batched=batched).mean(chains.reward)
+            else:
+                x = chain.values(chains, gamma, batched)
+            return np.bincount(owner[start > 0], x[start > 0] * start[start > 0])
+
+        try:
+            return solve(self.batched)
+        except IllConditioned:
+            if len(pairs) == 1:
+                return solve(False)
+            return np.concatenate([self._solved(half, gamma) for half in np.array_split(pairs, 2)])
+
+    def _side_by_side(self, pairs: np.ndarray) -> tuple[Steps, np.ndarray, np.ndarray]:
+        """The states that each policy can reach, as one chain; and for each, its policy and its chance to start."""
+        owner = np.repeat(np.arange(len(pairs)), pairs.shape[1])
+        steps, start = self.table.take(pairs.ravel()), np.tile(self.start, len(pairs))
+        target = steps.target + (owner * pairs.shape[1])[steps.row]
+        steps = replace(steps, states=pairs.size, state=np.arange(pairs.size), target=target)
+        steps, kept = steps.within(graph.reached(steps.row, steps.target, start > 0))
+        return steps, owner[kept], start[kept]
+
+    @np.errstate(invalid="ignore")  # starts worth +inf and -inf have no mean
+    def _mean(self, by_start: np.ndarray) -> np.ndarray:
+        weights = self.start[self.start > 0]
+        return np.asarray((np.ascontiguousarray(by_start).reshape(-1, len(weights)) * weights).sum(1))
+
+
+def _layers(table: Steps, most: int) -> list[tuple[np.ndarray, Steps]]:
+    """Groups of states, with their rows, that lead only to earlier groups. None if that takes more than `most`."""
+    layers: list[tuple[np.ndarray, Steps]] = []
+    waiting = np.ones(table.states, dtype=bool)
+    while waiting.any():
+        ready = waiting & ~table.any_row(table.any_edge(waiting[table.target]))
+        if len(layers) == most or not ready.any():
+            return []
+        layers.append((np.flatnonzero(ready), table.take(np.flatnonzero(ready[table.state]))))
+        waiting &= ~ready
+    return layers
+
+
+def _follow(jump: np.ndarray, reward: np.ndarray, starts: np.ndarray, gamma: float, horizon: int, size: int) -> Scores:
+    """Scores for each start. A path is done once a jump takes it to a node that the same jump leads back to.
+
+    That never happens on a loop whose length is not a power of two, and its value and gain are left as NaN.
+    """
+    value, gain = np.full((2, len(starts)), np.nan)
+    total, endless = np.zeros(len(starts)), np.ones(len(starts), dtype=bool)
+    plain = discounted = reward
+    paths, here, length = np.arange(len(starts)), starts, 1  # `here`: after the steps that `total` has so far
+    while True:
+        landed = jump[starts]
+        done = jump[landed] == landed
+        if done.any() and (length >= 16 or length >= size):
+            finished, origin, loop = paths[done], starts[done], landed[done]
+            if gamma == 1:
+                value[finished] = np.where(plain[loop] == 0, plain[origin], np.copysign(np.inf, plain[loop]))
+            else:
+                lost = -np.expm1(length * np.log(gamma)) if gamma else 1
+                value[finished] = discounted[origin] + gamma**length * discounted[loop] / lost
+            endless[finished], gain[finished] = loop != len(jump) - 1, plain[loop] / length
+            if jumps := horizon // length:
+                total[finished] += plain[here[done]] + (jumps - 1) * plain[jump[here[done]]]
+            paths, starts, here = paths[~done], starts[~done], here[~done]
+        if horizon & length:
+            total[paths] += plain[here]
+            here = jump[here]
+        if not len(paths) or (2 * length > horizon and length >= size):
+            return Scores(value, total, endless, gain)
+        plain = plain + plain[jump]
+        discounted = plain if gamma == 1 else discounted + gamma**length * discounted[jump]
+        jump, length = jump[jump], 2 * length
+
+
+def _sweep(
+    chains: Steps, owner: np.ndarray, start: np.ndarray, gamma: float, horizon: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each policy's value, total and gain, by adding up the expected reward of each step.
+
+    Once each step pays a fixed share of the last, the rest is a geometric series. Without that, only the total is
+    known, and the others are left as NaN.
+    """
+    first, starts = np.searchsorted(owner, np.arange(owner[-1] + 1)), np.flatnonzero(start)
+    value, total, gain = np.full((3, len(first)), np.nan)
+    plain, discounted = np.zeros((2, len(starts)))
+    paid, flow = chains.reward, chains.flow
+    rounding = 4 * np.maximum.reduceat(chains.rounding, first)
+
+    def mean(by_start: np.ndarray) -> np.ndarray:
+        return np.bincount(owner[starts], by_start * start[starts])
+
+    for t in range(1, horizon + 1):
+        now = paid[starts]
+        plain += now
+        discounted += gamma ** (t - 1) * now
+        paid, before = flow @ paid, paid
+        if t % 32 or t == horizon:
+            continue
+        size, left = np.maximum.reduceat(np.abs(before), first), horizon - t
+        share = np.minimum(np.maximum.reduceat(np.abs(paid), first) / (size + 1e-300), 1)
+        miss = np.abs(paid - share[owner] * before)
+        steady = np.maximum.reduceat(miss - rounding[owner] * np.abs(paid), first) <= 0
+        negligible = np.maximum.reduceat(miss, first) * left**2 <= EPSILON * np.abs(mean(plain))
+        if (done := (steady | negligible) & np.isnan(total)).any():
+            rate, upcoming = np.minimum(np.log(share + 1e-300), -1e-300), mean(paid[starts])
+            total[done] = (mean(plain) + upcoming * (np.expm1(left * rate) / np.expm1(rate)))[done]
+            known = done & steady & (gamma * share <= 0.999)
+            value[known] = mean(discounted)[known] + gamma**t * upcoming[known] / (1 - gamma * share[known])
+            level = done & (np.maximum.reduceat(paid, first) - np.minimum.reduceat(paid, first) <= 1e-13 * size)
+            gain[level] = upcoming[level]
+            if not np.isnan(total).any():
+                break
+    return value, np.where(np.isnan(total), mean(plain), total), gain
 
 
 def _rounded(x: np.ndarray) -> np.ndarray:
-    """To nine digits. The last few of sixteen depend on which policies were solved together."""
+    """To twelve digits, so that policies of equal worth tie, though their sums round differently."""
     fraction, exponent = np.frexp(x)
-    return np.asarray(np.ldexp(np.round(fraction * 2**32) / 2**32, exponent))
+    return np.asarray(np.ldexp(np.round(fraction * 2**42) / 2**42, exponent))

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from rltorch.errors import UserError
+from rltorch.exact import chain, graph
 from rltorch.exact.mdp import MDP, TOLERANCE
-from rltorch.exact.model import model_of
+from rltorch.exact.model import check_share, model_of
 
 
 def random_policy(mdp: MDP) -> Tensor:
@@ -22,12 +23,13 @@ def greedy_policy(mdp: MDP, q: Tensor) -> Tensor:
     values = torch.where(mdp.legal, _checked(mdp, q, batch=False).double(), -torch.inf).numpy()
     best = values.max(1, keepdims=True)
     ties = mdp.legal.numpy() & (values >= best - 1e-11 * np.abs(np.nan_to_num(best, neginf=0, posinf=0)))
-    return torch.from_numpy(model_of(mdp).route(ties))
+    model = model_of(mdp)
+    return model.action(graph.route(model.steps, ties.flat[model.pairs]))
 
 
 def epsilon_greedy_policy(mdp: MDP, q: Tensor, epsilon: float) -> Tensor:
     """With probability epsilon any legal action, otherwise any best one."""
-    _check_share("epsilon", epsilon)
+    check_share("epsilon", epsilon)
     q = _checked(mdp, q, batch=False)
     best = mdp.legal & torch.isclose(q, v_from_q(mdp, q)[:, None].to(q.dtype), rtol=1e-11, atol=0)
     return epsilon * random_policy(mdp) + (1 - epsilon) * best.double() / best.sum(1, keepdim=True).clamp(min=1)
@@ -48,24 +50,22 @@ def q_from_v(mdp: MDP, v: Tensor, gamma: float | Tensor) -> Tensor:
     if v.shape[-1:] != (mdp.n_states,) or v.ndim > 2:
         raise UserError(f"v must have shape [{mdp.n_states}] or [batch, {mdp.n_states}], not {list(v.shape)}.")
     for each in np.unique(gamma):
-        _check_share("gamma", each)
-    future = torch.from_numpy(model.flow @ v.numpy().T).movedim(0, -1)
-    q = torch.from_numpy(model.reward) + torch.as_tensor(gamma, dtype=torch.float64)[..., None] * future
+        check_share("gamma", each)
+    future = torch.from_numpy(model.table.flow @ v.numpy().T).movedim(0, -1)
+    q = torch.from_numpy(model.table.reward) + torch.as_tensor(gamma, dtype=torch.float64)[..., None] * future
     return q.unflatten(-1, mdp.legal.shape)
 
 
 def evaluate(mdp: MDP, policy: Tensor, gamma: float) -> Tensor:
     """V of a policy. At gamma 1 it is -inf where the policy may circle at a cost for ever."""
-    _check_share("gamma", gamma)
-    if not isinstance(mdp, MDP):
-        raise UserError(f"evaluate takes an MDP, not {mdp!r}. Get one with rltorch.make_mdp.")
-    return torch.from_numpy(model_of(mdp).chain(_probabilities(mdp, policy).numpy()).values(gamma))
+    check_share("gamma", gamma)
+    return torch.from_numpy(chain.values(model_of(mdp).chain(_probabilities(mdp, policy).numpy()), gamma))
 
 
 def random_walk_length(mdp: MDP, gamma: float) -> float:
     """The most discounted steps that random play can expect from any state, where that is finite."""
-    chain = model_of(mdp).chain(random_policy(mdp).numpy())
-    lengths = chain._replace(reward=mdp.legal.any(1).double().numpy()).values(gamma)
+    walk = model_of(mdp).chain(random_policy(mdp).numpy())
+    lengths = chain.values(walk.paying(mdp.acts.double().numpy()), gamma)
     return float(lengths.max(where=np.isfinite(lengths), initial=0))
 
 
@@ -76,11 +76,6 @@ def _checked(mdp: MDP, q: Tensor, batch: bool) -> Tensor:
             f"q must have shape {list(mdp.legal.shape)}, not {list(q.shape)}. One run's is result.q[setting, seed]."
         )
     return q
-
-
-def _check_share(name: str, value: float) -> None:
-    if not 0 <= value <= 1:
-        raise UserError(f"{name}={value} is not valid: it must be from 0 to 1.")
 
 
 def _probabilities(mdp: MDP, policy: Tensor) -> Tensor:

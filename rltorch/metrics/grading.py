@@ -70,7 +70,7 @@ class ExactGrader:
         )
 
     def policy_grades(self, actions: Tensor, gamma: float) -> Grades:
-        value, total, endless = map(torch.from_numpy, self.scorer(actions, gamma))
+        value, total, endless, _ = map(torch.from_numpy, self.scorer(actions, gamma))
         grades = {"greedy_return": total, "greedy_value": torch.where(value.isfinite(), value, total)}
         if self.mdp.terminated.any():
             return grades | {"never_finishes": endless.double()}

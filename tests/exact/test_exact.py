@@ -72,7 +72,7 @@ def test_batched_scores_equal_plain_recursion(seed, outcomes, gamma, horizon, en
     policies = torch.multinomial(
         mdp.legal.float(), 5, replacement=True, generator=torch.Generator().manual_seed(seed)
     ).T
-    for policy, value, total, endless in zip(policies, *Scorer(mdp, horizon)(policies, gamma), strict=True):
+    for policy, value, total, endless, _ in zip(policies, *Scorer(mdp, horizon)(policies, gamma), strict=True):
         v = torch.zeros(mdp.n_states)
         for _ in range(horizon):
             v = rltorch.q_from_v(mdp, v, 1)[range(mdp.n_states), policy]

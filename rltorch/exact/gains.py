@@ -1,0 +1,56 @@
+"""The best reward per step, where nothing ends: multichain policy iteration (Puterman, 1994, section 9.2)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rltorch.exact.chain import LongRun
+from rltorch.exact.optimum import Uncertain
+from rltorch.exact.steps import EPSILON, Bounded, Steps
+
+
+class Gains(NamedTuple):
+    policy: np.ndarray  # [states] of rows
+    run: LongRun
+    gain: Bounded  # [states]
+    relative: Bounded  # [states]: values, up to a constant in each loop
+    advantage: np.ndarray  # [rows]: by those values, net of the gain
+    noise: np.ndarray  # [rows]: the most rounding in the advantage
+    doubt: np.ndarray  # [rows]: the most error in it from all causes
+
+
+def best_gains(steps: Steps, time: np.ndarray | None = None) -> Gains:
+    """`time` is how long a step from each state takes."""
+    time = np.ones(steps.states) if time is None else time
+    policy, seen = steps.best(steps.reward), set()
+    while (key := hash(policy.tobytes())) not in seen:
+        seen.add(key)
+        run = LongRun(steps.take(policy), time)
+        gain = run.gain()
+        rise = _rise(steps, gain)
+        rise[policy] = 0
+        if (better := steps.highest(rise) > 0).any():  # first head for a loop that pays more
+            policy = np.where(better, steps.best(rise), policy)
+            continue
+
+        relative, charge = run.relative_values(gain), (gain.value * time)[steps.state]
+        net = steps.paying(steps.reward - charge, steps.stake + np.abs(charge))
+        advantage, noise = net.advantages(relative.value, relative.rest, 1)
+        doubt = noise + gain.error[steps.state] + steps.doubt(relative.error, 1)
+        if not np.isfinite(doubt).all():
+            break
+        sure = np.where(rise < 0, -np.inf, advantage - doubt)
+        sure[policy] = 0
+        if not (better := steps.highest(sure) > 0).any():
+            return Gains(policy, run, gain, relative, advantage, noise, doubt)
+        policy = np.where(better, steps.best(sure), policy)
+    raise Uncertain
+
+
+def _rise(steps: Steps, gain: Bounded) -> np.ndarray:
+    """[rows]: the expected change in the gain, or 0 where rounding can account for it."""
+    error = gain.error + EPSILON * np.abs(gain.value)
+    change, doubt = gain.value[steps.target] - gain.value[steps.source], error[steps.target] + error[steps.source]
+    real = np.abs(change) > doubt
+    rise = steps.expected(change * real)
+    return np.where(np.abs(rise) > steps.expected(doubt * real), rise, 0)
