@@ -4,14 +4,27 @@ A *step* maps a tree of 1-D tensors, with one element per *lane*, to a tree of t
 It may also read and write *tables*: tensors that it closes over and indexes by lane values.
 Eager PyTorch is the specification of what a step means.
 
-    trace.py, ops.py   PyTorch calls -> a graph of scalar operations (graph.py)
-    emit.py, memory.py the graph -> LLVM IR, with a vector of lanes in each value (writer.py)
-    cpu.py, cuda.py    LLVM IR -> machine code, and the calls into it
-    pages.py           memory for tables
+    loop.py, primitives.py   what callers use
+    trace.py                 a step -> a graph (graph.py, nodes.py, simplify.py, passes.py), or Unsupported
+      tracer.py              each PyTorch call -> nodes, by ops.py, composites.py, layout.py, indexing.py or control.py
+    emit.py                  the graph -> LLVM IR (flight.py, instructions.py, memory.py, writer.py)
+    cpu.py, cuda.py          LLVM IR -> machine code, and the calls into it (native.py)
+    numerics.py, rng.py      functions and random numbers that give the same bits on every backend
+    pages.py                 memory for tables
 """
 
-from rltorch.fuse.graph import Unsupported
 from rltorch.fuse.loop import EagerLoop, Loop, fused_loop
-from rltorch.fuse.primitives import accumulate, rarely, repeat, store
+from rltorch.fuse.primitives import accumulate, rarely, repeat, select, store
+from rltorch.fuse.unsupported import Unsupported
 
-__all__ = ["EagerLoop", "Loop", "Unsupported", "accumulate", "fused_loop", "rarely", "repeat", "store"]
+__all__ = [
+    "EagerLoop",
+    "Loop",
+    "Unsupported",
+    "accumulate",
+    "fused_loop",
+    "rarely",
+    "repeat",
+    "select",
+    "store",
+]

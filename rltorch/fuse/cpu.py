@@ -30,7 +30,8 @@ def plan_for(graph: Graph, share: int, group: int) -> Plan:
     """The layout for threads that have `share` groups each."""
     width = width_for(share * group)
     # Vectors in flight hide each other's waiting, until their code, or their tables, outgrow the caches.
-    most = 4 if len(graph.nodes) < 220 and len(graph.written()) == 1 else 2 if len(graph.nodes) < 1000 else 1
+    size = sum(len(node.within()) if node.op == "repeat" else 1 for node in graph.nodes)
+    most = 4 if size < 220 and len(graph.written()) == 1 else 2 if size < 1000 else 1
     lane_bytes = sum(table[0].nbytes for table in graph.written()) / group
     while most > 2 and (most * width * lane_bytes > CACHE_BYTES or -share % (most * width) > share / 16):
         most -= 1

@@ -9,8 +9,9 @@ import llvmlite.binding as llvm
 import torch
 
 from rltorch.fuse.emit import Plan
-from rltorch.fuse.graph import Graph, Unsupported
+from rltorch.fuse.graph import Graph
 from rltorch.fuse.native import NativeLoop, module
+from rltorch.fuse.unsupported import Unsupported
 
 THREADS = 256  # in a thread block; each may then use all 255 registers
 

@@ -8,29 +8,21 @@
         copy the slots back
 
 A block that is not full repeats its first lane. The repeats compute and store what that lane
-does, so nothing needs a mask except `accumulate`, to which they add nothing.
+does, so they need a mask only in `accumulate`, and in loops that take one lane at a time.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
 
-import torch
+from rltorch.fuse import memory, passes
+from rltorch.fuse.flight import REAL, Flight, Parts
+from rltorch.fuse.graph import Graph
+from rltorch.fuse.memory import ELEMENTS, SLOTS
+from rltorch.fuse.nodes import Body, Node
+from rltorch.fuse.writer import Writer, vector
 
-from rltorch.fuse import memory
-from rltorch.fuse.graph import Graph, Node
-from rltorch.fuse.writer import TYPES, Writer, name_of, shape_of, type_of, vector
-
-# Each operation's instruction on floats and on integers.
-BINARY = {
-    "add": ("fadd", "add"), "sub": ("fsub", "sub"), "mul": ("fmul", "mul"), "div": ("fdiv", ""),
-    "and": ("", "and"), "or": ("", "or"), "xor": ("", "xor"), "shl": ("", "shl"), "shr": ("", "ashr"),
-}  # fmt: skip
-COMPARE = {
-    "eq": ("oeq", "eq"), "ne": ("une", "ne"), "lt": ("olt", "slt"),
-    "le": ("ole", "sle"), "gt": ("ogt", "sgt"), "ge": ("oge", "sge"),
-}  # fmt: skip
+STEPS_UNCHECKED = 32  # how many steps a block takes before it asks again whether it is busy
 
 
 @dataclass(frozen=True)
@@ -63,31 +55,28 @@ class Emitter:
     def __init__(self, graph: Graph, plan: Plan) -> None:
         self.graph, self.plan, self.w = graph, plan, Writer()
         self.slots: dict[Node, str | int] = {}
-        self.values: dict[Node, list[str]] = {}  # one vector for each of the `unroll`
-        self.columns: dict[Node, list[list[str]]] = {}
-        self.real = Node("input", torch.int32)  # negative in the lanes that are repeats
         self.position = "i64 0"
         self.changed = {old: new for old, new in zip(graph.inputs, graph.outputs, strict=True) if old is not new}
-        self.phases = [graph.nodes] if plan.one_pass else graph.phases()
+        self.phases = [graph.nodes] if plan.one_pass else passes.phases(graph.nodes)
 
         # Overwriting an input as soon as it is safe frees a register. Under None: at the very end.
         self.overwrite: dict[Node | None, list[Node]] = {}
+        needs = {node: {need for inner in node.within() for need in inner.needs()} for node in graph.nodes}
         for old, new in self.changed.items():
-            waits = [n for n in graph.nodes if n is new or any(old in inner.needs() for inner in n.within())]
+            waits = [node for node in graph.nodes if node is new or old in needs[node]]
             early = new in waits and old not in self.changed.values()
             self.overwrite.setdefault(waits[-1] if early else None, []).append(old)
 
         # Slots hold the inputs, and the values that one phase leaves for a later one.
-        uses = [{arg for node in phase for inner in node.within() for arg in inner.needs()} for phase in self.phases]
+        uses = [{need for node in phase for need in needs[node]} for phase in self.phases]
         for phase, used in zip(self.phases, uses, strict=True):
             ends = [*phase, None] if phase is self.phases[-1] else phase
             used.update(self.changed[old] for node in ends for old in self.overwrite.get(node, ()))
-        self.inputs = [node for node in graph.inputs if node in self.changed or any(node in used for used in uses)]
+        wanted = set(self.changed).union(*uses, passes.captured(graph.busy) if graph.busy else ())
+        self.inputs = [node for node in graph.inputs if node in wanted]
         carried = [n for k, phase in enumerate(self.phases) for n in phase if any(n in used for used in uses[k + 1 :])]
-        for number, node in enumerate([self.real, *self.inputs, *carried]):
-            self.slots[node] = (
-                self.w.variable("i64" if plan.block > 1 else _stored(node)) if plan.block == 1 else number
-            )
+        for number, node in enumerate([REAL, *self.inputs, *carried]):
+            self.slots[node] = self.w.variable(SLOTS[node.dtype]) if plan.block == 1 else number
         self.scratch_bytes = len(self.slots) * plan.slot_bytes if plan.block > 1 else 0
         self.source = self.function()
 
@@ -109,7 +98,7 @@ class Emitter:
         with w.loop(worker, "i64 %blocks", "i64 %workers") as block:
             order = w.offset("ptr %order", "i32", w.binary("mul", block, plan.block))
             self.copy(order, addresses, inward=True)
-            with w.loop("i64 0", "i64 %steps", "i64 1"):
+            with self.steps():
                 for phase in self.phases:
                     with self.sweep(plan.width * plan.unroll):
                         self.run(phase)
@@ -117,6 +106,32 @@ class Emitter:
         kind = "ptx_kernel void" if plan.cuda else "void"
         arguments = "ptr %addresses, ptr %order, i64 %blocks, i64 %steps, ptr noalias %scratch, i64 %workers"
         return w.function(f'define {kind} @run({arguments}) nounwind alignstack(64) "min-legal-vector-width"="512"')
+
+    @contextmanager
+    def steps(self) -> Iterator[None]:
+        w, busy = self.w, self.graph.busy
+        # The threads of a CUDA block would have to agree on leaving, so they stay.
+        if busy is None or (self.plan.cuda and not self.plan.one_pass):
+            with w.loop("i64 0", "i64 %steps", "i64 1"):
+                yield
+            return
+        with w.loop("i64 0", "i64 %steps", f"i64 {STEPS_UNCHECKED}") as start:
+            w.leave(w.binary("xor", self.any_busy(busy), 1))
+            stop = w.call("i64", "llvm.smin.i64", w.binary("add", start, STEPS_UNCHECKED), "i64 %steps")
+            with w.loop(start, stop, "i64 1"):
+                yield
+
+    def any_busy(self, busy: Body) -> str:
+        w, found = self.w, self.w.variable("i1")
+        w.store("i1 false", found)
+        with self.sweep(self.plan.width * self.plan.unroll):
+            flight = self.flight()
+            flight.run(busy.nodes)
+            w.store(w.binary("or", w.load("i1", found), flight.any(flight.get(busy.results[0].end))), found)
+        return w.load("i1", found)
+
+    def flight(self) -> Flight:
+        return Flight(self.w, self.graph, self.tables, self.plan.width, self.plan.unroll, self.plan.cuda, self.fetch)
 
     def register(self, name: str) -> str:
         return self.w.convert("zext", self.w.call("i32", f"llvm.nvvm.read.ptx.sreg.{name}.x"), "i64")
@@ -140,140 +155,44 @@ class Emitter:
         if isinstance(place, str):
             return place
         start = self.w.offset(self.scratch, "i8", place * self.plan.slot_bytes)
-        return self.w.offset(self.w.offset(start, _stored(node), part * self.plan.width), _stored(node), self.position)
+        return self.w.offset(
+            self.w.offset(start, SLOTS[node.dtype], part * self.plan.width), SLOTS[node.dtype], self.position
+        )
 
     def copy(self, order: str, addresses: list[str], inward: bool) -> None:
         w = self.w
         with self.sweep(1):
             entry = w.load("i32", w.offset(order, "i32", self.position))
             lane = w.convert("zext", w.binary("xor", entry, w.binary("ashr", entry, 31)), "i64")
-            w.store(entry, self.slot(self.real))
+            w.store(entry, self.slot(REAL))
             for node in self.inputs if inward else self.changed:
-                kind = "i8" if node.dtype == torch.bool else TYPES[node.dtype]
+                kind = ELEMENTS[node.dtype]
                 home = w.offset(addresses[node.attr], kind, lane)
                 if inward:
-                    w.store(w.convert("zext", w.load(kind, home), _stored(node)), self.slot(node))
+                    w.store(w.convert("zext", w.load(kind, home), SLOTS[node.dtype]), self.slot(node))
                 else:
-                    w.store(w.convert("trunc", w.load(_stored(node), self.slot(node)), kind), home)
+                    w.store(w.convert("trunc", w.load(SLOTS[node.dtype], self.slot(node)), kind), home)
 
     def run(self, phase: list[Node]) -> None:
-        self.values = {}
+        flight = self.flight()
         for node in phase:
-            self.emit(node)
+            flight.emit(node)
             if node in self.slots:
-                self.save(node, self.values[node])
+                self.save(node, flight.get(node))
             for old in self.overwrite.get(node, ()):
-                self.save(old, self.get(self.changed[old]))
+                self.save(old, flight.get(self.changed[old]))
         if phase is self.phases[-1]:
-            for old, new in [(old, self.get(self.changed[old])) for old in self.overwrite.get(None, ())]:
+            for old, new in [(old, flight.get(self.changed[old])) for old in self.overwrite.get(None, ())]:
                 self.save(old, new)
 
     def save(self, node: Node, parts: list[str]) -> None:
         # LLVM would turn "keep the old value in some lanes" into a masked store, which is slow on AMD.
         volatile = self.plan.width > 1
         for part, value in enumerate(parts):
-            stored = self.w.convert("zext", value, vector(self.plan.width, _stored(node)))
+            stored = self.w.convert("zext", value, vector(self.plan.width, SLOTS[node.dtype]))
             self.w.store(stored, self.slot(node, part), volatile)
 
-    def get(self, node: Node) -> list[str]:
-        w, width = self.w, self.plan.width
-        if node in self.values:
-            return self.values[node]
-        if node.op == "const":
-            return [w.splat(width, node.dtype, node.attr)] * self.plan.unroll
-        parts = [w.load(vector(width, _stored(node)), self.slot(node, part)) for part in range(self.plan.unroll)]
-        return [self.compare("icmp ne", x, "zeroinitializer") for x in parts] if node.dtype == torch.bool else parts
-
-    def emit(self, node: Node) -> None:
-        if node.op == "column":
-            self.values[node] = [columns[node.attr] for columns in self.columns[node.args[0]]]
-            return
-        parts = list(zip(*map(self.get, node.args), strict=True))
-        if node.op == "rarely":
-            self.columns[node] = self.rarely(node, parts)
-        elif node.op in ("load", "store", "accumulate"):
-            self.columns[node] = [self.access(node, part, *args) for part, args in enumerate(parts)]
-        else:
-            self.values[node] = [self.compute(node, *args) for args in parts]
-
-    def access(self, node: Node, part: int, offsets: str, *values: str) -> list[str]:
-        w, element, (table, length) = self.w, TYPES[node.dtype], node.attr
-        rows = memory.pointers(w, self.tables[table], element, offsets, self.graph.tables[table].numel() - length)
-        if node.op == "load":
-            return memory.load_rows(w, rows, element, length)
-        add = ""
-        if node.op == "accumulate":
-            real = self.compare("icmp sge", self.get(self.real)[part], "zeroinitializer")
-            values = tuple(w.select(real, value, w.splat(len(rows), node.dtype, -0.0)) for value in values)
-            add = ("atomicrmw " if self.plan.cuda else "") + BINARY["add"][not node.dtype.is_floating_point]
-        memory.store_rows(w, rows, element, list(values), add)
-        return []
-
-    def rarely(self, node: Node, parts: list[tuple[str, ...]]) -> list[list[str]]:
-        w, (body, results) = self.w, node.attr
-        homes = [[w.variable(type_of(default), align=64) for default in defaults] for _, *defaults in parts]
-        for (_, *defaults), places in zip(parts, homes, strict=True):
-            for default, home in zip(defaults, places, strict=True):
-                w.store(default, home)
-        mask = reduce(lambda x, y: w.binary("or", x, y), [mask for mask, *_ in parts])
-        bits = w.convert("bitcast", mask, f"i{self.plan.width}")
-        with w.when(w.let("i1", f"icmp ne {bits}, 0"), unlikely=True):
-            for inner in body:
-                self.emit(inner)
-            for k, result in enumerate(results):
-                for value, places in zip(self.get(result), homes, strict=True):
-                    w.store(value, places[k])
-        return [[w.load(vector(self.plan.width, TYPES[node.dtype]), home) for home in places] for places in homes]
-
-    def compare(self, test: str, x: str, y: str) -> str:
-        return self.w.let(vector(shape_of(x)[0], "i1"), f"{test} {x}, {name_of(y)}")
-
-    def compute(self, node: Node, x: str, *rest: str) -> str:
-        w, op, width = self.w, node.op, self.plan.width
-        floating, kind = node.args[0].dtype.is_floating_point, vector(width, TYPES[node.dtype])
-        if op in BINARY:
-            return w.binary(BINARY[op][not floating], x, *rest)
-        if op in COMPARE:
-            return self.compare(f"{'fcmp' if floating else 'icmp'} {COMPARE[op][not floating]}", x, *rest)
-        match op:
-            case "select":
-                return w.select(x, *rest)
-            case "maximum" | "minimum" if floating:
-                (y,) = rest
-                best = w.select(self.compare("fcmp ogt" if op == "maximum" else "fcmp olt", x, y), x, y)
-                if not self.graph.nan_aware:
-                    return best
-                # That passes on a NaN in y. Setting every bit passes on a NaN in x.
-                integers = vector(width, f"i{8 * node.dtype.itemsize}")
-                nan = w.convert("sext", self.compare("fcmp uno", x, x), integers)
-                return w.convert("bitcast", w.binary("or", w.convert("bitcast", best, integers), nan), kind)
-            case "maximum" | "minimum":
-                return w.intrinsic("s" + op[:3], x, *rest)
-            case "sqrt":
-                return w.intrinsic(op, x, *rest)
-            case "abs":
-                return w.intrinsic("fabs", x) if floating else w.intrinsic("abs", x, "i1 false")
-            case "neg":
-                return w.let(kind, f"fneg {x}") if floating else w.binary("sub", f"{kind} zeroinitializer", x)
-            case "not":
-                return w.binary("xor", x, w.splat(width, node.dtype, -1))
-            case "bitcast":
-                return w.convert("bitcast", x, kind)
-        conversion = _conversion(node.args[0].dtype, node.dtype)
-        converted = w.convert(conversion, x, kind)
-        # A float that no integer can hold converts to some integer; `freeze` rules out worse. Freeze nothing
-        # else: LLVM 22 on x86 can forget to clear the high half of a frozen integer that it widens.
-        return w.let(kind, f"freeze {converted}") if conversion == "fptosi" else converted
-
-
-def _stored(node: Node) -> str:
-    return "i32" if node.dtype == torch.bool else TYPES[node.dtype]
-
-
-def _conversion(source: torch.dtype, target: torch.dtype) -> str:
-    if source == torch.bool:
-        return "uitofp" if target.is_floating_point else "zext"
-    if source.is_floating_point != target.is_floating_point:
-        return "fptosi" if source.is_floating_point else "sitofp"
-    wider = target.itemsize > source.itemsize
-    return ("fpext" if wider else "fptrunc") if source.is_floating_point else ("sext" if wider else "trunc")
+    def fetch(self, node: Node) -> Parts:
+        kind = vector(self.plan.width, SLOTS[node.dtype])
+        parts = [self.w.load(kind, self.slot(node, part)) for part in range(self.plan.unroll)]
+        return [memory.unpacked(self.w, part, node.dtype) for part in parts]

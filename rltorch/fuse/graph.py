@@ -1,55 +1,21 @@
 """What one lane does in one step, as a graph of scalar operations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-WRITES = ("store", "accumulate")
+from rltorch.fuse.nodes import WRITES, Body, Node, Result, RowKind, tables_written
+from rltorch.fuse.simplify import simplified
+from rltorch.fuse.unsupported import Unsupported
+
 MAX_NODES = 40_000  # past this, compiling takes longer than most jobs
 
-RowKind = tuple[int, int]  # a table's number, and the length of a row
 # When a row is read again after a store. Lanes that share a table must "always". One that has its own can
 # patch its registers and "never", or, if it runs alone and can branch, do so only "if hit".
 Reread = Literal["always", "never", "if hit"]
-
-
-class Unsupported(Exception):
-    """The step cannot be fused. The message names what it was that stood in the way."""
-
-
-@dataclass(eq=False)
-class Node:
-    """One operation. Most are plain arithmetic on `args`; these are not:
-
-    input              attr: the position of a lane tensor
-    const              attr: the value
-    load               args: offset           attr: (table, length of the row)
-    store, accumulate  args: offset, *values  attr: (table, length of the row)
-    rarely             args: mask, *defaults  attr: (body, the body's results)
-    column             args: a load or rarely attr: which of its values
-    """
-
-    op: str
-    dtype: torch.dtype
-    args: tuple["Node", ...] = ()
-    attr: Any = None
-
-    def within(self) -> list["Node"]:
-        """This node and all that its body holds."""
-        body = self.attr[0] if self.op == "rarely" else []
-        return [self, *(inner for node in body for inner in node.within())]
-
-    def narrow(self) -> "Node":
-        """The int32 that this int64 was widened from, if any. PyTorch wants int64 indices, and vectors do not."""
-        widened = self.op == "cast" and (self.args[0].dtype, self.dtype) == (torch.int32, torch.int64)
-        return self.args[0] if widened else self
-
-    def needs(self) -> list["Node"]:
-        return [*self.args, *(self.attr[1] if self.op == "rarely" else ())]
 
 
 class Graph:
@@ -61,56 +27,37 @@ class Graph:
         self.nodes: list[Node] = []
         self.inputs: list[Node] = []
         self.outputs: list[Node] = []
+        self.busy: Body | None = None  # its one result says whether a step can still change the lane
         self.tables: list[Tensor] = []
+        self.place = ""  # the file and line for which nodes are being added
+        self._constants: dict[tuple[torch.dtype, str], Node] = {}
         self._known: dict[tuple[Any, ...], Node] = {}
-        self._rows: dict[tuple[Node, RowKind], tuple[list[Node], int]] = {}  # with the number of writes before each
+        self._rows: dict[tuple[Any, ...], tuple[list[Node], int]] = {}  # with the number of writes before each
         self._writes: list[Node] = []
 
     def add(self, op: str, dtype: torch.dtype, *args: Node, attr: Any = None) -> Node:
+        """A node whose value depends on its arguments alone."""
+        key = (op, dtype, args, attr)
+        if key not in self._known:
+            self._known[key] = simplified(self, op, dtype, args) or self.append(Node(op, dtype, args, attr))
+        return self._known[key]
+
+    def append(self, node: Node) -> Node:
         if len(self.nodes) > MAX_NODES:
             raise Unsupported(f"a step of more than {MAX_NODES:,} operations")
-        node = Node(op, dtype, args, attr)
-        if op not in ("load", "rarely", *WRITES):
-            first = self._known.setdefault((op, dtype, args, repr(attr)), node)
-            if first is not node:
-                return first
-        if op not in ("const", "input"):
-            self.nodes.append(node)
-        if op in WRITES:
+        node.place = self.place
+        self.nodes.append(node)
+        if node.op in (*WRITES, "repeat"):
             self._writes.append(node)
         return node
 
-    def columns(self, source: Node, count: int) -> list[Node]:
-        return [self.add("column", source.dtype, source, attr=k) for k in range(count)]
-
-    def load(self, dtype: torch.dtype, offset: Node, place: RowKind) -> list[Node]:
-        """A row of a table. One that was read before is kept, if `reread` covers the writes since."""
-
-        def read() -> list[Node]:
-            return self.columns(self.add("load", dtype, offset, attr=place), place[1])
-
-        row, seen = self._rows.get((offset, place), ([], 0))
-        since = [write for write in self._writes[seen:] if write.attr[0] == place[0]]
-        if not row or any(self.reread == "always" or write.op != "store" or write.attr[1] > 1 for write in since):
-            row, since = read(), []
-        for where, value in (write.args for write in since):
-            column = self.add("sub", offset.dtype, where, offset)
-
-            def test(op: str, k: int, column: Node = column) -> Node:
-                return self.add(op, torch.bool, column, self.const(k, offset.dtype))
-
-            if self.reread == "never":
-                row = [self.add("select", dtype, test("eq", k), value, old) for k, old in enumerate(row)]
-            else:
-                hit = self.add("and", torch.bool, test("ge", 0), test("lt", len(row)))
-                with self.branch() as body:
-                    fresh = read()
-                row = self.columns(self.add("rarely", dtype, hit, *row, attr=(body, fresh)), len(row))
-        self._rows[offset, place] = row, len(self._writes)
-        return row
-
     def const(self, value: float, dtype: torch.dtype) -> Node:
-        return self.add("const", dtype, attr=torch.tensor(value, dtype=dtype).item())
+        key = (dtype, repr(value))
+        if key not in self._constants:
+            rounded = torch.tensor(value, dtype=dtype).item()
+            node = Node("const", dtype, attr=rounded)
+            self._constants[key] = self._constants.setdefault((dtype, repr(rounded)), node)
+        return self._constants[key]
 
     def cast(self, x: Node, dtype: torch.dtype) -> Node:
         if x.dtype == dtype:
@@ -122,60 +69,110 @@ class Graph:
         return self.add("cast", dtype, x) if x.narrow().dtype != dtype else x.narrow()
 
     def table(self, tensor: Tensor) -> int:
-        """The number by which nodes refer to a table. Views of one tensor share it."""
+        """The number by which nodes refer to a table. Views of all of one tensor share it."""
         if not tensor.is_contiguous() or not tensor.numel():
             raise Unsupported("an indexed tensor that is empty or not contiguous")
         for number, known in enumerate(self.tables):
-            if known.data_ptr() == tensor.data_ptr():
+            if (known.data_ptr(), known.nbytes) == (tensor.data_ptr(), tensor.nbytes):
                 return number
         self.tables.append(tensor)
         return len(self.tables) - 1
 
-    @contextmanager
-    def branch(self) -> Iterator[list[Node]]:
-        """Collect new nodes in a body of their own, out of sight of later ones."""
-        outer, known, rows = self.nodes, dict(self._known), dict(self._rows)
-        self.nodes = []
-        yield self.nodes
-        self.nodes, self._known, self._rows = outer, known, rows
-
-    def prune(self) -> None:
-        """Drop the nodes that reach neither an output nor a table."""
-        self.nodes = _prune(self.nodes, set(self.outputs))
-
-    def phases(self) -> list[list[Node]]:
-        """Cut the step wherever a lane could see what another lane does to a table.
-
-        Eager PyTorch finishes each operation on all lanes before it starts the next. Finishing
-        each phase on all lanes gives the same result.
-        """
-        phases: list[list[Node]] = [[]]
-        touched: set[int] = set()
-        written: set[int] = set()
-        for node in self.nodes:
-            reads, writes = _tables(node.within(), ["load"]), _tables([node], WRITES)
-            if reads & written or writes & touched:
-                phases.append([])
-                touched, written = set(), set()
-            phases[-1].append(node)
-            touched |= reads | writes
-            written |= writes
-        return phases
-
     def written(self) -> list[Tensor]:
-        return [self.tables[number] for number in sorted(_tables(self.nodes, WRITES))]
+        return [self.tables[number] for number in sorted(tables_written(self.nodes))]
 
+    def read(self, dtype: torch.dtype, offset: Node, kind: RowKind) -> list[Node]:
+        load = self.append(Node("load", dtype, (offset,), kind))
+        return [self.add("column", dtype, load, attr=k) for k in range(kind.length)]
 
-def _tables(nodes: list[Node], ops: Iterable[str]) -> set[int]:
-    return {node.attr[0] for node in nodes if node.op in ops}
+    def load(self, dtype: torch.dtype, offset: Node, kind: RowKind) -> list[Node]:
+        """A row of a table. One that was read before is kept, if `reread` covers the writes since."""
+        row, seen = self._rows.get((offset, kind, dtype), ([], len(self._writes)))
+        since = [write for write in self._writes[seen:] if kind.table in tables_written([write])]
+        simple = all(write.op == "store" and write.attr.length == 1 and write.dtype == dtype for write in since)
+        if not row or not simple or (since and self.reread == "always"):
+            row, since = self.read(dtype, offset, kind), []
+        for write in since:
+            row = self._patched(row, offset, kind, write)
+        self._rows[offset, kind, dtype] = row, len(self._writes)
+        return row
 
+    def _patched(self, row: list[Node], offset: Node, kind: RowKind, write: Node) -> list[Node]:
+        target, mask, value = write.args
+        column = self.add("sub", offset.dtype, target, offset)
+        column = self.add("select", offset.dtype, mask, column, self.const(-1, offset.dtype))
 
-def _prune(nodes: list[Node], needed: set[Node]) -> list[Node]:
-    kept = []
-    for node in reversed(nodes):
-        if node in needed or node.op in WRITES:
-            needed.update(node.needs())
-            if node.op == "rarely":
-                node.attr = (_prune(node.attr[0], needed), node.attr[1])
-            kept.append(node)
-    return kept[::-1]
+        def test(op: str, k: int) -> Node:
+            return self.add(op, torch.bool, column, self.const(k, offset.dtype))
+
+        if self.reread == "never":
+            return [self.add("select", old.dtype, test("eq", k), value, old) for k, old in enumerate(row)]
+        hit = self.add("and", torch.bool, test("ge", 0), test("lt", len(row)))
+        with self.branch() as nodes:
+            fresh = self.read(value.dtype, offset, kind)
+        return self.rarely(hit, nodes, row, fresh)
+
+    def write(self, op: str, offset: Node, mask: Node, values: Sequence[Node], kind: RowKind) -> None:
+        idle = mask.equals(False) or (op == "accumulate" and all(value.equals(0) for value in values))
+        if not idle:
+            self.append(Node(op, values[0].dtype, (offset, mask, *values), kind))
+
+    @contextmanager
+    def branch(self, reread: Reread | None = None) -> Iterator[list[Node]]:
+        """Collect new nodes in a body of their own, out of sight of later ones.
+
+        A loop's body has a `reread` of its own. It knows no rows, as an earlier pass may have changed them.
+        """
+        outer = self.nodes, self._known, self._rows, self._writes, self.reread, self.place
+        self.nodes, self._known, self._writes = [], dict(self._known), list(self._writes)
+        self._rows = {} if reread else dict(self._rows)
+        self.reread = reread or self.reread
+        yield self.nodes
+        self.nodes, self._known, self._rows, self._writes, self.reread, self.place = outer
+
+    def rarely(self, mask: Node, nodes: list[Node], otherwise: Sequence[Node], ends: Sequence[Node]) -> list[Node]:
+        """`ends` once `nodes` have run, which they need not where no lane has the `mask`."""
+        if mask.equals(False):
+            return list(otherwise)
+        results = [Result(start, end) for start, end in zip(otherwise, ends, strict=True)]
+        return self._columns("rarely", mask, Body(nodes, dict(enumerate(results))))
+
+    def repeat(self, count: Node, index: Node, nodes: list[Node], results: Sequence[Result]) -> list[Node]:
+        """What the results come to, after `count` passes through `nodes` or a "break" among them."""
+        leaves_at_once = any(node.op == "break" and node.args[0].equals(True) for node in nodes)
+        if leaves_at_once or (count.op == "const" and count.attr <= 0):
+            return [result.start for result in results]
+        return self._columns("repeat", count, Body(nodes, dict(enumerate(results)), index))
+
+    def _columns(self, op: str, argument: Node, body: Body) -> list[Node]:
+        node = self.append(Node(op, argument.dtype, (argument,), body=body))
+        return [self.add("column", result.start.dtype, node, attr=k) for k, result in body.results.items()]
+
+    def replay(self, nodes: list[Node], new: dict[Node, Node]) -> None:
+        """Add these nodes afresh, with the replacements in `new`, which gains each node's counterpart."""
+
+        def now(node: Node) -> Node:
+            return new.get(node, node)
+
+        columns: dict[Node, list[Node]] = {}
+        for node in nodes:
+            args = [now(arg) for arg in node.args]
+            self.place = node.place
+            if node.op == "column":
+                new[node] = columns[node.args[0]][node.attr]
+            elif node.op == "load":
+                columns[node] = self.read(node.dtype, args[0], node.attr)
+            elif node.op in WRITES:
+                self.write(node.op, args[0], args[1], args[2:], node.attr)
+            elif node.op == "cast":
+                new[node] = self.cast(args[0], node.dtype)
+            elif node.body is None:
+                new[node] = self.add(node.op, node.dtype, *args)
+            else:
+                with self.branch() as inner:
+                    self.replay(node.body.nodes, new)
+                results = [Result(now(r.start), now(r.end), r.local) for r in node.body.results.values()]
+                if node.body.index is None:
+                    columns[node] = self.rarely(args[0], inner, [r.start for r in results], [r.end for r in results])
+                else:
+                    columns[node] = self.repeat(args[0], node.body.index, inner, results)

@@ -1,19 +1,17 @@
 """The two ways to run a step many times, behind one interface."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map
 
 from rltorch.fuse import cpu, cuda
-from rltorch.fuse.graph import Unsupported
+from rltorch.fuse.emit import STEPS_UNCHECKED
 from rltorch.fuse.native import NativeLoop
-from rltorch.fuse.trace import trace
-
-Step = Callable[[Any], Any]
+from rltorch.fuse.trace import Busy, Step, trace
+from rltorch.fuse.trees import tree_leaves, tree_map
+from rltorch.fuse.unsupported import Unsupported
 
 
 class Loop(Protocol):
@@ -29,12 +27,14 @@ class Loop(Protocol):
 class EagerLoop:
     backend = "eager"
 
-    def __init__(self, step: Step, lanes: Any) -> None:
-        self.step, self.lanes = step, lanes
+    def __init__(self, step: Step, lanes: Any, busy: Busy | None = None) -> None:
+        self.step, self.lanes, self.busy = step, lanes, busy
 
     def advance(self, steps: int) -> None:
         lanes = self.lanes
-        for _ in range(steps):
+        for done in range(steps):
+            if self.busy is not None and done % STEPS_UNCHECKED == 0 and not self.busy(lanes).any():
+                break
             lanes = self.step(lanes)
         pairs = zip(tree_leaves(self.lanes), tree_leaves(lanes), strict=True)
         for home, value in [(home, value.clone()) for home, value in pairs if home is not value]:
@@ -44,18 +44,22 @@ class EagerLoop:
         """Eager steps always cover every lane."""
 
 
-def fused_loop(step: Step, lanes: Any, group: int = 1, threads: int = 1, nan_aware: bool = True) -> Loop:
+def fused_loop(
+    step: Step, lanes: Any, group: int = 1, threads: int = 1, nan_aware: bool = True, busy: Busy | None = None
+) -> Loop:
     """Compile a step, or raise `Unsupported`.
 
     Lanes come in consecutive groups of `group`, and no group may touch what another writes.
     A step that would notice a NaN anyway may turn off `nan_aware`, for cheaper maxima.
+    `busy(lanes)` gives a bool for each lane. It promises that a step changes nothing in a group
+    with no busy lane, so that the loop may stop early.
     """
     first = tree_leaves(lanes)[0]
     if first.device.type not in ("cpu", "cuda"):
         raise Unsupported(f"the device {first.device.type}, which has no kernel")
     share = math.ceil(len(first) / group / threads)
     alone = first.device.type == "cpu" and share == 1
-    graph = trace(step, lanes, nan_aware, "always" if group > 1 else "if hit" if alone else "never")
+    graph = trace(step, lanes, nan_aware, "always" if group > 1 else "if hit" if alone else "never", busy)
     if first.device.type == "cpu":
         return cpu.CpuLoop(graph, lanes, group, cpu.plan_for(graph, share, group), threads)
     loop = cuda.CudaLoop(graph, lanes, group)

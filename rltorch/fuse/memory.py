@@ -2,7 +2,37 @@
 
 import torch
 
-from rltorch.fuse.writer import LIKELY, Writer, shape_of, type_of, vector
+from rltorch.fuse.writer import LIKELY, TYPES, Writer, shape_of, type_of, vector
+
+ELEMENTS = TYPES | {torch.bool: "i8"}  # as tensors hold them
+SLOTS = TYPES | {torch.bool: "i32"}  # as the kernel's own arrays hold them
+
+
+def unpacked(w: Writer, stored: str, dtype: torch.dtype) -> str:
+    return w.compare("icmp ne", stored, "zeroinitializer") if dtype == torch.bool else stored
+
+
+def _slot_of(value: str) -> str:
+    element = shape_of(value)[1]
+    return SLOTS[torch.bool] if element == TYPES[torch.bool] else element
+
+
+def set_down(w: Writer, parts: list[str]) -> str:
+    """A new array that holds these vectors, one after another."""
+    width = shape_of(parts[0])[0]
+    array = w.variable(f"[{width * len(parts)} x {_slot_of(parts[0])}]", align=64)
+    for k, part in enumerate(parts):
+        put(w, array, k * width, part)
+    return array
+
+
+def put(w: Writer, array: str, start: str | int, value: str) -> None:
+    element = _slot_of(value)
+    w.store(w.convert("zext", value, vector(shape_of(value)[0], element)), w.offset(array, element, start))
+
+
+def pick_up(w: Writer, array: str, start: str | int, width: int, dtype: torch.dtype) -> str:
+    return unpacked(w, w.load(vector(width, SLOTS[dtype]), w.offset(array, SLOTS[dtype], start)), dtype)
 
 
 def pointers(w: Writer, table: str, element: str, offsets: str, last: int) -> list[str]:

@@ -7,10 +7,12 @@ import llvmlite.binding as llvm
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torch.utils._pytree import tree_leaves
 
 from rltorch.fuse.emit import Emitter, Plan
-from rltorch.fuse.graph import Graph, Unsupported
+from rltorch.fuse.graph import Graph
+from rltorch.fuse.nodes import tables_written
+from rltorch.fuse.trees import tree_leaves
+from rltorch.fuse.unsupported import Unsupported
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
@@ -40,6 +42,9 @@ class NativeLoop(ABC):
             raise Unsupported("a tensor that is on another device, or not contiguous")
         if any(leaf.shape != leaves[0].shape for leaf in leaves) or len({t.data_ptr() for t in leaves}) < len(leaves):
             raise Unsupported("lane tensors that differ in length, or share memory")
+        for node in graph.nodes:
+            if group > 1 and node.op == "repeat" and tables_written([node]):
+                raise Unsupported("a loop that writes to a table which lanes share", node.place)
         self.code = Emitter(graph, plan)
         self.addresses = torch.tensor([t.data_ptr() for t in leaves + graph.tables], device=self.device)
         self.keep(torch.ones(len(leaves[0]) // group, dtype=torch.bool, device=self.device))

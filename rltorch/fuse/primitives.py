@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
-from torch.utils._pytree import tree_map
+
+from rltorch.fuse.trees import tree_map
 
 Carry = TypeVar("Carry")  # a tree of [lanes, ...] tensors
 
@@ -32,15 +33,20 @@ def accumulate(table: Tensor, index: tuple[Tensor, ...], values: Tensor) -> None
     return None
 
 
-def store(table: Tensor, index: tuple[Tensor, ...], values: Tensor, where: Tensor | None = None) -> None:
+def store(table: Tensor, index: tuple[Any, ...], values: Tensor, where: Tensor | None = None) -> None:
     """`table[index] = values`, in the lanes where `where` holds."""
     if has_torch_function((values,)):
         return handle_torch_function(store, (values,), table, index, values, where)
     if where is None:
         table[index] = values
     else:
-        table[tuple(i[where] for i in index)] = values[where]
+        table[tuple(_only(where, i) for i in index)] = _only(where, values)
     return None
+
+
+def _only(mask: Tensor, part: Any) -> Any:
+    """An index or values for the lanes of a mask. Numbers and slices are the same for all lanes."""
+    return part[mask] if isinstance(part, Tensor) and part.ndim else part
 
 
 def repeat(

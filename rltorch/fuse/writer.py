@@ -35,6 +35,7 @@ class Writer:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
         self._serial = itertools.count()
+        self._exits: list[str] = []  # the label after each open loop
 
     def do(self, instruction: str) -> None:
         self.lines.append(instruction)
@@ -72,6 +73,14 @@ class Writer:
     def select(self, mask: str, x: str, y: str) -> str:
         return self.let(type_of(x), f"select {mask}, {x}, {y}")
 
+    def compare(self, test: str, x: str, y: str) -> str:
+        return self.let(vector(shape_of(x)[0], "i1"), f"{test} {x}, {name_of(y)}")
+
+    def broadcast(self, scalar: str, count: int) -> str:
+        kind = vector(1, type_of(scalar))
+        one = self.let(kind, f"insertelement {kind} poison, {scalar}, i32 0")
+        return one if count == 1 else self.shuffle(one, one, [0] * count)
+
     def shuffle(self, x: str, y: str, picks: Iterable[int]) -> str:
         indices = [f"i32 {pick}" for pick in picks]
         kind = vector(len(indices), shape_of(x)[1])
@@ -99,16 +108,39 @@ class Writer:
         self.do(f"br label %{after}\n{after}:")
 
     @contextmanager
-    def loop(self, start: str, stop: str, stride: str) -> Iterator[str]:
-        """`for i in range(start, stop, stride)`, all i64."""
-        counter, head = self.variable("i64"), f"b{next(self._serial)}"
-        self.store(start, counter)
+    def forever(self) -> Iterator[None]:
+        head = f"b{next(self._serial)}"
+        self._exits.append(f"b{next(self._serial)}")
         self.do(f"br label %{head}\n{head}:")
-        i = self.load("i64", counter)
-        with self.when(self.let("i1", f"icmp slt {i}, {name_of(stop)}")):
+        yield
+        self.do(f"br label %{head}\n{self._exits.pop()}:")
+
+    def leave(self, condition: str) -> None:
+        """`if condition: break`"""
+        rest = f"b{next(self._serial)}"
+        self.do(f"br {condition}, label %{self._exits[-1]}, label %{rest}\n{rest}:")
+
+    @contextmanager
+    def loop(self, start: str, stop: str, stride: str) -> Iterator[str]:
+        """`for i in range(start, stop, stride)`"""
+        counter = self.variable(type_of(start))
+        self.store(start, counter)
+        with self.forever():
+            i = self.load(type_of(start), counter)
+            self.leave(self.let("i1", f"icmp sge {i}, {name_of(stop)}"))
             yield i
             self.store(self.binary("add", i, stride), counter)
-            self.do(f"br label %{head}\nb{next(self._serial)}:")
+
+    @contextmanager
+    def set_bits(self, bits: str) -> Iterator[str]:
+        """A loop over the positions of an i64's ones, from the lowest."""
+        remaining = self.variable("i64")
+        self.store(bits, remaining)
+        with self.forever():
+            bits = self.load("i64", remaining)
+            self.leave(self.let("i1", f"icmp eq {bits}, 0"))
+            yield self.call("i64", "llvm.cttz.i64", bits, "i1 true")
+            self.store(self.binary("and", bits, self.binary("sub", bits, 1)), remaining)
 
     def function(self, header: str) -> str:
         return "\n".join([header + " {", *self.entry, *self.lines, "ret void\n}", *self.declarations])

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from rltorch import fuse
-from rltorch.fuse import ops
+from rltorch.fuse.composites import COMPOSITES
 
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 1e-42, -1e-30, 3e38, -3e38, 88.5, -100.0, math.inf, -math.inf, math.nan]
 INTEGERS = [0, 1, -1, 2, 255, 2**24 + 1, 2**31 - 1, -(2**31)]
+CUBE = torch.arange(40.0).view(2, 4, 5)
 
 # Functions of two float32 [lanes, 3] tensors and an int32 one.
 EXACT = {
@@ -53,6 +54,15 @@ EXACT = {
     "table": lambda x, y, n: torch.tensor([5.0, 6.0, 7.0])[x.argmax(-1) - 2],
     "predicates": lambda x, y, n: x.isnan() + 2 * y.isfinite(),
     "relu square": lambda x, y, n: functional.relu(x) + y.square() + x**2,
+    "slices of a table": lambda x, y, n: CUBE[1, n[:, 0] & 3, 1:] + CUBE[n[:, 1] & 1, ::2, -1].sum(-1, keepdim=True),
+    "indices apart": lambda x, y, n: CUBE[n[:, 0] & 1, :, n[:, 1] & 3] + CUBE[n[:, 0] & 1, ..., 2],
+    "rows of indices": lambda x, y, n: CUBE[n[:, :1] & 1, n & 3, torch.tensor([0, -1, 2])],
+    "bool table": lambda x, y, n: (CUBE % 3 == 0)[n[:, 0] & 1, n[:, 1] & 3],
+    "0-dim constants": lambda x, y, n: (x / torch.tensor(4.0) * torch.tensor(1) - 0.0) * torch.tensor(0.1).double(),
+    "constant masks": lambda x, y, n: torch.where((n > 0) & torch.tensor(True), x, y.where(torch.tensor(False), 1)),
+    "masked rows": lambda x, y, n: torch.where(n[:, :1] > 0, 0.5, x).amax(-1) * torch.where(n[:, 0] > 0, 3, y[:, 0]),
+    "stacked constants": lambda x, y, n: torch.cat([x, torch.full((len(x), 2), 0.5)], 1),
+    "in place on a view": lambda x, y, n: (z := x + 1) + z[:, :1].add_(y[:, 1:2]),
     "in place": lambda x, y, n: (x + 1).mul_(y).clamp_(max=3),
 }
 ROUNDED = {
@@ -78,14 +88,16 @@ def inputs():
 
 def fused(function, *tensors, threads=1):
     expected = function(*tensors)
-    out = torch.zeros_like(expected, dtype=torch.int32 if expected.dtype == torch.bool else expected.dtype).contiguous()
+    out = torch.zeros_like(
+        expected,
+    ).contiguous()
 
     def step(lane):
         out[lane] = function(*(tensor[lane] for tensor in tensors))
         return lane
 
     fuse.fused_loop(step, torch.arange(len(out), dtype=torch.int32), threads=threads).advance(1)
-    return out.to(expected.dtype), expected
+    return out, expected
 
 
 @pytest.mark.parametrize("threads", [1, 1000], ids=["vector", "scalar"])
@@ -100,8 +112,8 @@ def test_op_matches_eager(name, threads):
 @given(st.lists(st.floats(-80, 80, width=32), min_size=1, max_size=40))
 def test_exp_and_log_are_accurate(values):
     x = torch.tensor(values)
-    torch.testing.assert_close(ops.COMPOSITES["exp"](x), x.exp(), rtol=1e-6, atol=0)
-    torch.testing.assert_close(ops.COMPOSITES["log"](x.abs()), x.abs().log(), rtol=1e-6, atol=1e-7)
+    torch.testing.assert_close(COMPOSITES["exp"](x), x.exp(), rtol=1e-6, atol=0)
+    torch.testing.assert_close(COMPOSITES["log"](x.abs()), x.abs().log(), rtol=1e-6, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +129,6 @@ def test_exp_and_log_are_accurate(values):
         (lambda x: x + torch.rand(()), "the op rand"),
         (lambda x: torch.add(x, x, alpha=2), "the op add with these arguments"),
         (lambda x: torch.div(x, 2, rounding_mode="floor"), "the op div with these arguments"),
-        (lambda x: x + x[:, :1].add_(1), "in-place"),
     ],
 )
 def test_what_cannot_be_fused_is_named(function, reason):

@@ -1,0 +1,63 @@
+"""The LLVM instructions for each arithmetic node."""
+
+import torch
+
+from rltorch.fuse.nodes import Node
+from rltorch.fuse.writer import TYPES, Writer, shape_of, vector
+
+# Each operation's instruction on floats and on integers.
+BINARY = {
+    "add": ("fadd", "add"), "sub": ("fsub", "sub"), "mul": ("fmul", "mul"), "div": ("fdiv", ""),
+    "and": ("", "and"), "or": ("", "or"), "xor": ("", "xor"), "shl": ("", "shl"), "shr": ("", "ashr"),
+}  # fmt: skip
+COMPARE = {
+    "eq": ("oeq", "eq"), "ne": ("une", "ne"), "lt": ("olt", "slt"),
+    "le": ("ole", "sle"), "gt": ("ogt", "sgt"), "ge": ("oge", "sge"),
+}  # fmt: skip
+
+
+def compute(w: Writer, node: Node, nan_aware: bool, x: str, *rest: str) -> str:
+    op, width = node.op, shape_of(x)[0]
+    floating, kind = node.args[0].dtype.is_floating_point, vector(width, TYPES[node.dtype])
+    if op in BINARY:
+        return w.binary(BINARY[op][not floating], x, *rest)
+    if op in COMPARE:
+        return w.compare(f"{'fcmp' if floating else 'icmp'} {COMPARE[op][not floating]}", x, *rest)
+    match op:
+        case "select":
+            return w.select(x, *rest)
+        case "maximum" | "minimum" if floating:
+            (y,) = rest
+            best = w.select(w.compare("fcmp ogt" if op == "maximum" else "fcmp olt", x, y), x, y)
+            if not nan_aware:
+                return best
+            # That passes on a NaN in y. Setting every bit passes on a NaN in x.
+            integers = vector(width, f"i{8 * node.dtype.itemsize}")
+            nan = w.convert("sext", w.compare("fcmp uno", x, x), integers)
+            return w.convert("bitcast", w.binary("or", w.convert("bitcast", best, integers), nan), kind)
+        case "maximum" | "minimum":
+            return w.intrinsic("s" + op[:3], x, *rest)
+        case "sqrt":
+            return w.intrinsic(op, x, *rest)
+        case "abs":
+            return w.intrinsic("fabs", x) if floating else w.intrinsic("abs", x, "i1 false")
+        case "neg":
+            return w.let(kind, f"fneg {x}") if floating else w.binary("sub", f"{kind} zeroinitializer", x)
+        case "not":
+            return w.binary("xor", x, w.splat(width, node.dtype, -1))
+        case "bitcast":
+            return w.convert("bitcast", x, kind)
+    conversion = _conversion(node.args[0].dtype, node.dtype)
+    converted = w.convert(conversion, x, kind)
+    # A float that no integer can hold converts to some integer; `freeze` rules out worse. Freeze nothing
+    # else: LLVM 22 on x86 can forget to clear the high half of a frozen integer that it widens.
+    return w.let(kind, f"freeze {converted}") if conversion == "fptosi" else converted
+
+
+def _conversion(source: torch.dtype, target: torch.dtype) -> str:
+    if source == torch.bool:
+        return "uitofp" if target.is_floating_point else "zext"
+    if source.is_floating_point != target.is_floating_point:
+        return "fptosi" if source.is_floating_point else "sitofp"
+    wider = target.itemsize > source.itemsize
+    return ("fpext" if wider else "fptrunc") if source.is_floating_point else ("sext" if wider else "trunc")

@@ -1,0 +1,84 @@
+"""Passes over a finished graph: what is needed, what need not be repeated, and where lanes must wait."""
+
+import torch
+
+from rltorch.fuse.nodes import WRITES, Body, Node, tables_read, tables_written, walk
+
+
+def pruned(nodes: list[Node], needed: set[Node]) -> list[Node]:
+    """The nodes that reach a table or one that is `needed`. That set gains all that they need."""
+    kept = []
+    columns: dict[Node, set[int]] = {}
+    for node in reversed(nodes):
+        if node not in needed and node.op != "break" and not tables_written([node]):
+            continue
+        if node.op == "column":
+            columns.setdefault(node.args[0], set()).add(node.attr)
+        if node.body is not None:
+            _prune_body(node.body, columns.get(node, set()), needed)
+        needed.update(node.needs())
+        kept.append(node)
+    return kept[::-1]
+
+
+def _prune_body(body: Body, columns: set[int], needed: set[Node]) -> None:
+    # A loop's result may be needed only by the next pass, to compute another that is needed.
+    inner = list(walk(body.nodes))
+    ends = {result.local: result.end for node in inner if node.body for result in node.body.results.values()}
+    ends |= {result.local: result.end for result in body.results.values()}
+    pending = [body.results[k].end for k in columns] + [node for node in inner if node.op in (*WRITES, "break")]
+    pending += [node for node in inner if node.body and tables_written([node])]
+    inside, reached = set(inner), set[Node]()
+    while pending:
+        node = pending.pop()
+        if node not in reached:
+            reached.add(node)
+            pending += node.needs() if node in inside else [ends[node]] if node in ends else []
+    body.results = {k: result for k, result in body.results.items() if k in columns or result.local in reached}
+    needed.update(result.end for result in body.results.values())
+    body.nodes = pruned(body.nodes, needed)
+
+
+def captured(body: Body) -> list[Node]:
+    """The values from outside that a body uses, other than constants."""
+    nodes = list(walk(body.nodes))
+    inside = {*nodes, *body.locals(), *(local for node in nodes if node.body for local in node.body.locals())}
+    used = [need for node in nodes for need in node.needs()] + [result.end for result in body.results.values()]
+    return [node for node in dict.fromkeys(used) if node not in inside and node.op != "const"]
+
+
+def hoisted(body: Body) -> tuple[list[Node], list[Node]]:
+    """A loop's nodes in two lists: those that are the same in every pass, and the rest."""
+    written, varying = tables_written(body.nodes), set(body.locals())
+    for node in body.nodes:
+        effect = node.op in (*WRITES, "break") or node.body is not None
+        if effect or tables_read([node]) & written or not varying.isdisjoint(node.args):
+            varying.add(node)
+    return [node for node in body.nodes if node not in varying], [node for node in body.nodes if node in varying]
+
+
+def is_chosen_constant(node: Node) -> bool:
+    """Whether masks alone choose this among constants, so that most lanes are likely to agree on it."""
+    if node.op == "const" or node.dtype == torch.bool:
+        return True
+    return node.op in ("select", "mul", "cast") and all(map(is_chosen_constant, node.args))
+
+
+def phases(nodes: list[Node]) -> list[list[Node]]:
+    """Cut the step wherever a lane could see what another lane does to a table.
+
+    Eager PyTorch finishes each operation on all lanes before it starts the next. Finishing
+    each phase on all lanes gives the same result.
+    """
+    cut: list[list[Node]] = [[]]
+    touched: set[int] = set()
+    written: set[int] = set()
+    for node in nodes:
+        reads, writes = tables_read([node]), tables_written([node])
+        if reads & written or writes & touched:
+            cut.append([])
+            touched, written = set(), set()
+        cut[-1].append(node)
+        touched |= reads | writes
+        written |= writes
+    return cut

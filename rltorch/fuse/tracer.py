@@ -1,0 +1,218 @@
+"""Catch each PyTorch call that a step makes on a few example lanes, and add its nodes to a graph.
+
+PyTorch itself works out each result's shape and dtype. Writes to tables are recorded and not made.
+"""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from rltorch.fuse import control, indexing, layout, ops, primitives
+from rltorch.fuse.bindings import WHOLE_WRITE, Bindings, storage
+from rltorch.fuse.composites import COMPOSITES
+from rltorch.fuse.trees import tree_leaves, tree_map_only
+from rltorch.fuse.unsupported import Unsupported, present_place
+
+# These give the same for any values in their tensor.
+METADATA = {
+    "shape", "ndim", "dtype", "device", "requires_grad", "is_cuda", "is_cpu", "is_meta", "is_sparse", "layout",
+    "itemsize", "len", "size", "dim", "ndimension", "numel", "is_floating_point", "is_complex", "element_size",
+    "result_type", "is_contiguous", "hash",
+    "new_zeros", "new_ones", "new_full", "new_tensor", "zeros_like", "ones_like", "full_like",
+}  # fmt: skip
+VALUES = {"__bool__", "__float__", "__int__", "__index__", "item", "tolist", "is_nonzero", "__contains__"}
+RANDOM = re.compile(
+    r"rand(n|int|perm|om)?(_like)?|(log_)?normal|bernoulli|multinomial|uniform|poisson|binomial|exponential|geometric"
+    r"|cauchy|standard_gamma|sample_dirichlet|gumbel_softmax|rrelu.*|.*dropout.*"
+)
+# Examples hold any values, and these ops reject some. They are shown this one.
+HARMLESS = dict.fromkeys(("gather", "take_along_dim", "scatter", "scatter_add", "one_hot"), 0) | dict.fromkeys(
+    ("div", "divide", "floor_divide", "floordiv", "rfloordiv", "remainder", "mod", "rmod", "fmod"), 1
+)
+KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+class Tracer(TorchFunctionMode):
+    def __init__(self, bindings: Bindings, rehearse: bool) -> None:
+        super().__init__()
+        self.bindings, self.graph = bindings, bindings.graph
+        self.rehearse = rehearse  # whether to run each body twice, which shows up any state that it keeps
+        self.refusal: Unsupported | None = None
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        place = self.graph.place
+        with self:
+            result = function(*args)
+        if self.refusal is not None:  # the function caught it
+            raise self.refusal
+        self.graph.place = place
+        return result
+
+    def call_body(self, function: Callable[..., Any], *args: Any) -> Any:
+        if self.rehearse:
+            with self.graph.branch(), self.bindings.scope():
+                self.call(function, *args)
+        return self.call(function, *args)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, in_place = _name(func)
+        try:
+            if name in METADATA and not (kwargs and "out" in kwargs):
+                return self.metadata(func, args, kwargs or {})
+            self.graph.place = present_place()
+            return self.dispatch(func, name, in_place, args, kwargs or {})
+        except Unsupported as refusal:
+            self.refusal = refusal
+            raise
+
+    def dispatch(self, func: Any, name: str, in_place: bool, args: Any, kwargs: Any) -> Any:
+        bindings = self.bindings
+        if func is primitives.rarely:
+            return control.rarely(self, *args)
+        if func is primitives.repeat:
+            return control.repeat(self, *args)
+        if func in (primitives.store, primitives.accumulate):
+            return indexing.write(bindings, name, *args)
+        if RANDOM.fullmatch(name):
+            raise Unsupported(f"the op {name}, which draws from PyTorch's generator")
+        if name in ("numpy", "array", "dlpack", "set") or kwargs.get("out") is not None:
+            raise Unsupported("`out=`" if "out" in kwargs else f"access to a tensor's memory by {func.__name__}")
+
+        in_place = in_place or name == "setitem" or kwargs.get("inplace", False)
+        tensors = _tensors([*args, *kwargs.values()])
+        if not sum(tensor in bindings for tensor in tensors):
+            return self.constant(func, in_place, tensors, args, kwargs)
+        if func.__name__ in VALUES:
+            raise Unsupported("Python code that depends on a tensor's value")
+        if name == "getitem":
+            return layout.pick(bindings, *args) if args[0] in bindings else indexing.load(bindings, *args)
+        if name == "setitem" and args[0] not in bindings and not bindings.is_temporary(args[0]):
+            return indexing.write(bindings, "store", *args)
+        if name == "setitem":
+            return layout.assign(bindings, *args)
+        if in_place:
+            return self.in_place(name, *args, **kwargs)
+        return self.compute(func, name, args, kwargs)
+
+    def metadata(self, func: Any, args: Any, kwargs: Any) -> Any:
+        if sum(tensor in self.bindings for tensor in _tensors([*args[1:], *kwargs.values()])):
+            raise Unsupported(f"{func.__name__} with a value that differs between the elements of the batch")
+        self.bindings.constants += [(tensor, self.graph.place) for tensor in _tensors(args[1:])]
+        result = func(*args, **kwargs)
+        if isinstance(result, Tensor):
+            self.bindings.temporaries[storage(result)] = [result]
+        return result
+
+    def constant(self, func: Any, in_place: bool, tensors: list[Tensor], args: Any, kwargs: Any) -> Any:
+        """Run an op that involves no lane. Its result is taken to be the same in every step."""
+        bindings = self.bindings
+        if in_place and not all(map(bindings.is_temporary, _tensors([args[0] if args else tensors[0]]))):
+            raise Unsupported(WHOLE_WRITE)
+        result = func(*args, **kwargs)
+        sources, results = set(map(storage, tensors)), _tensors([result])
+        for tensor in results:
+            if storage(tensor) not in sources or storage(tensor) in bindings.temporaries:
+                bindings.temporaries.setdefault(storage(tensor), []).append(tensor)
+        views = set(map(storage, results)) if not in_place else set()
+        bindings.constants += [(tensor, self.graph.place) for tensor in tensors if storage(tensor) not in views]
+        return result
+
+    def compute(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        if name == "view" and isinstance(args[-1], torch.dtype):
+            name = "bitcast"
+        if name not in ops.RULES and name not in COMPOSITES and name not in layout.MOVES:
+            raise Unsupported(f"the op {name}")
+        result = self.on_examples(func, name, args, kwargs)
+        results = _tensors([result])
+        if func is Tensor.where:
+            args = (args[1], args[0], *args[2:])
+        if name in layout.MOVES:
+            nodes = layout.moved(self.bindings, func, args, kwargs)
+        elif name in COMPOSITES:
+            nodes = self.bindings.lane(self.call(_checked(name, COMPOSITES[name], args, kwargs)))
+        else:
+            operand = partial(self.bindings.operand, ndim=results[0].ndim)
+            args = [operand(x) if isinstance(x, Tensor) else x for x in args]
+            kwargs = {key: operand(x) if isinstance(x, Tensor) else x for key, x in kwargs.items()}
+            nodes = _checked(name, ops.RULES[name], (self.graph, results[0].dtype, *args), kwargs)()
+        for tensor, array in zip(
+            results, [nodes] if isinstance(nodes, np.ndarray) else tree_leaves(nodes), strict=True
+        ):
+            self.bindings.bind(tensor, ops.cast(self.graph, tensor.dtype, array))
+        return result
+
+    def on_examples(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        if name in HARMLESS:
+
+            def harmless(tensor: Tensor) -> Tensor:
+                return torch.full_like(tensor, HARMLESS[name]) if tensor in self.bindings else tensor
+
+            args, kwargs = tree_map_only(Tensor, harmless, (args, kwargs))
+        if name == "one_hot" and kwargs.get("num_classes", args[-1] if len(args) > 1 else -1) == -1:
+            raise Unsupported("one_hot without num_classes")
+        try:
+            return func(*args, **kwargs)
+        except (RuntimeError, IndexError) as error:
+            raise Unsupported(f"{name}, which fails on a batch of {self.bindings.lanes}: {error}") from error
+
+    def in_place(self, name: str, target: Tensor, *args: Any, inplace: bool = True, **kwargs: Any) -> Tensor:
+        self.bindings.make_writable(target)
+        if name in ("copy", "fill", "zero"):
+            result = args[0] if args else 0
+        elif method := getattr(Tensor, name, None) or getattr(Tensor, f"__{name}__", None):
+            result = self.call(partial(method, target, *args, **kwargs))
+            if name in layout.MOVES or result.shape != target.shape or not torch.can_cast(result.dtype, target.dtype):
+                raise Unsupported(f"the in-place op {name}_, whose result does not fit its tensor")
+        else:
+            raise Unsupported(f"the in-place op {name}_")
+        self.bindings.overwrite(
+            target, self.bindings.operand(result, target.ndim) if torch.is_tensor(result) else result
+        )
+        return target
+
+
+def _name(func: Any) -> tuple[str, bool]:
+    """An op's plain name, and whether it works in place."""
+    return _plain(func.__self__.__name__ if func.__name__ == "__get__" else func.__name__)
+
+
+@cache
+def _plain(name: str) -> tuple[str, bool]:
+    if operator := re.fullmatch(r"__([ir])(add|mul|and|or|xor)__", name):
+        return operator[2], operator[1] == "i"
+    if operator := re.fullmatch(r"__i(sub|div|truediv|floordiv|mod|pow|lshift|rshift)__", name):
+        return operator[1], True
+    return name.strip("_").removeprefix("special_"), name.endswith("_") and not name.endswith("__")
+
+
+def _tensors(values: Any) -> list[Tensor]:
+    """The tensors among arguments or results. This runs for every call, and is quicker than `tree_leaves`."""
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, tuple | list):
+            found += _tensors(value)
+        elif isinstance(value, slice):
+            found += _tensors((value.start, value.stop, value.step))
+    return found
+
+
+_signature = cache(inspect.signature)
+
+
+def _checked(name: str, rule: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[], Any]:
+    """The call of a rule, refused if it has an argument that the rule would not honour."""
+    kwargs = {KEYWORDS.get(key, key): value for key, value in kwargs.items()}
+    try:
+        _signature(rule).bind(*args, **kwargs)
+    except TypeError:
+        raise Unsupported(f"the op {name} with these arguments") from None
+    return partial(rule, *args, **kwargs)

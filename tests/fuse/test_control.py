@@ -1,0 +1,216 @@
+"""Masked stores, inner loops and the early exit, against their eager definitions."""
+
+import pytest
+import torch
+
+from rltorch import fuse
+from rltorch.fuse import cpu, cuda
+from rltorch.fuse.emit import Emitter, Plan
+from rltorch.fuse.trace import trace
+
+SIZE = 8
+PLANS = {"one lane": Plan(1, 1, 1), "one vector": Plan(4, 1, 4), "three vectors": Plan(8, 3, 24)}
+
+
+def shuffled(noise):
+    return noise * 1103515245 + 12345
+
+
+def digit(noise, shift=16):
+    return (noise >> shift) & (SIZE - 1)
+
+
+def masked_store(table, lane, noise):
+    before = table[lane].amax(-1)
+    fuse.store(table, (lane, digit(noise)), before + 1, where=noise > 0)
+    fuse.store(table, (lane, 3), before * 0.5, where=noise > 2**30)
+    return table[lane][:, 3] + table[lane, digit(noise, 20)] + table[lane].amin(-1)
+
+
+def masked_row(table, lane, noise):
+    fuse.store(table, (lane,), table[lane].flip(-1) + digit(noise)[:, None], where=noise < 0)
+    return table[lane, 1]
+
+
+def sweep(count_of):
+    def program(table, lane, noise):
+        def body(i, active, carry):
+            total, noise, unread, fixed = carry
+            cell = (lane, digit(noise))
+            total = total * 0.5 + table[cell] + table[lane].amax(-1) * 0.01 + fixed
+            fuse.store(table, cell, total * 0.25 + i, where=active)
+            return total, shuffled(noise), unread + 1, fixed
+
+        before = table[lane, 0]
+        total, *_ = fuse.repeat(count_of(noise), body, (before, noise, noise, digit(noise).float()))
+        table[lane, 7] = total
+        return total + before + table[lane, 0]
+
+    return program
+
+
+def nested(table, lane, noise):
+    def outer(i, active, row):
+        def inner(j, running, seen):
+            value = fuse.rarely(digit(noise) == j, lambda: table[lane, i], otherwise=row[:, 0])
+            fuse.store(table, (lane, j), value * 0.5 + 1, where=running & (value < 9))
+            return seen ^ (value > 1)
+
+        seen = fuse.repeat(torch.where(active, i + 1, 0), inner, noise > 0)
+        return row.flip(-1) + seen[:, None]
+
+    return fuse.repeat(digit(noise, 24), outer, table[lane, :2])[:, 0]
+
+
+def nested_in_a_constant_count(table, lane, noise):
+    return fuse.repeat(torch.full_like(lane, 2), lambda i, _, x: x * 0.1 + nested(table, lane, noise + i), noise * 0.0)
+
+
+def search(table, lane, noise):
+    def body(i, active, place):
+        fuse.store(table, (lane, place), table[lane, place] + 1, where=active)
+        return (place + 3) & 7
+
+    def found(place):
+        return table[lane, place] > digit(noise, 22)
+
+    return fuse.repeat(torch.full_like(lane, 6), body, digit(noise), until=found).float()
+
+
+def swap(table, lane, noise):
+    table[lane, 0] = noise.float()
+    return fuse.repeat(digit(noise), lambda i, _, x: (x[1], x[0] + x[1]), (table[lane, 0], torch.ones(len(lane))))[0]
+
+
+PROGRAMS = {
+    "masked store": masked_store,
+    "masked row": masked_row,
+    "constant count": sweep(lambda noise: torch.full_like(noise, 3)),
+    "mostly equal counts": sweep(lambda noise: (noise > -(2**31) * 0.97).int() * 3),
+    "differing counts": sweep(lambda noise: digit(noise, 24) - 1),
+    "mostly no count": sweep(lambda noise: torch.where(digit(noise, 27) == 0, 20 + digit(noise), 0)),
+    "nested": nested,
+    "nested in a constant count": nested_in_a_constant_count,
+    "until": search,
+    "swap": swap,
+}
+
+
+def build(program, lanes=29):
+    table = torch.zeros(lanes, SIZE)
+
+    def step(state):
+        lane, noise, total = state
+        return lane, shuffled(noise), total * 0.5 + program(table, lane, noise)
+
+    numbers = torch.arange(lanes, dtype=torch.int32)
+    return step, (numbers, shuffled(numbers * 7654321), torch.zeros(lanes)), table
+
+
+def assert_equal_to_eager(program, make_loop):
+    step, lanes, table = build(program)
+    make_loop(step, lanes).advance(9)
+    eager_step, eager_lanes, eager_table = build(program)
+    fuse.EagerLoop(eager_step, eager_lanes).advance(9)
+    assert table.any()
+    torch.testing.assert_close((table, lanes), (eager_table, eager_lanes), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program_matches_eager(name, plan):
+    reread = "if hit" if plan == "one lane" else "never"
+    assert_equal_to_eager(
+        PROGRAMS[name], lambda step, lanes: cpu.CpuLoop(trace(step, lanes, reread=reread), lanes, 1, PLANS[plan], 1)
+    )
+
+
+@pytest.mark.parametrize("name", ["masked row", "nested", "until"])
+def test_program_compiles_for_cuda(name):
+    step, lanes, _ = build(PROGRAMS[name])
+    ptx = cuda.ptx(Emitter(trace(step, lanes, busy=lambda x: x[1] > 0), cuda.plan_for(1)).source)
+    assert ".entry run" in ptx
+    assert ".local" not in ptx
+
+
+def test_a_loop_carries_only_what_changes_and_is_read():
+    step, lanes, _ = build(PROGRAMS["differing counts"])
+    (loop,) = [node for node in trace(step, lanes).nodes if node.op == "repeat"]
+    assert len(loop.body.results) == 2
+
+
+@pytest.mark.parametrize("group", [4, 50])
+def test_lanes_that_share_a_table_may_store_under_a_mask_and_read_in_a_loop(group):
+    def outcome(make_loop):
+        table = torch.zeros(2, SIZE)
+
+        def step(state):
+            owner, noise, _ = state
+            fuse.store(table, (owner, digit(noise)), noise.float(), where=noise > 2**30)
+            return owner, shuffled(noise), fuse.repeat(digit(noise), lambda i, _, x: x + table[owner, i], noise * 1.0)
+
+        numbers = torch.arange(2 * group, dtype=torch.int32)
+        lanes = (numbers // group, shuffled(numbers * 7654321), torch.zeros(2 * group))
+        make_loop(step, lanes).advance(5)
+        return table, lanes
+
+    fused = outcome(lambda step, lanes: fuse.fused_loop(step, lanes, group))
+    torch.testing.assert_close(fused, outcome(fuse.EagerLoop), rtol=0, atol=0)
+
+
+def test_lanes_that_share_a_table_may_not_write_in_a_loop():
+    step, lanes, _ = build(search, lanes=4)
+    with pytest.raises(fuse.Unsupported, match="share"):
+        fuse.fused_loop(step, lanes, group=2)
+
+
+def unmasked(table, lane, noise):
+    return fuse.repeat(digit(noise), lambda i, _, x: fuse.store(table, (lane, i), x) or x, noise.float())
+
+
+def unmasked_by_the_outer_loop(table, lane, noise):
+    return fuse.repeat(digit(noise), lambda i, _, x: search(table, lane, noise), noise.float())
+
+
+def escaping(table, lane, noise):
+    seen = []
+    fuse.repeat(digit(noise), lambda i, _, x: seen.append(x + i) or x, noise)
+    return seen[-1].float()
+
+
+def changed_in_place(table, lane, noise):
+    total = noise.float()
+    fuse.repeat(digit(noise), lambda i, _, x: total.add_(1) * x, noise.float())
+    return total
+
+
+@pytest.mark.parametrize(
+    ("program", "reason"),
+    [
+        (unmasked, "not masked"),
+        (unmasked_by_the_outer_loop, "not masked"),
+        (escaping, "leaves a loop"),
+        (changed_in_place, "in-place"),
+        (lambda table, lane, noise: fuse.repeat(lane, lambda i, _, x: x * 0.5, noise), "dtype"),
+    ],
+)
+def test_a_loop_that_would_differ_from_eager_is_refused(program, reason):
+    step, lanes, _ = build(program)
+    with pytest.raises(fuse.Unsupported, match=reason):
+        fuse.fused_loop(step, lanes)
+
+
+@pytest.mark.parametrize(("lanes", "group"), [(1, 1), (100, 1), (150, 50), (9, None)])
+def test_a_loop_stops_once_no_lane_is_busy(lanes, group):
+    def busy(state):
+        return state[0] < state[1]
+
+    def step(state):
+        return state[0] + busy(state), state[1]
+
+    state = (torch.zeros(lanes, dtype=torch.int32), torch.arange(lanes, dtype=torch.int32) * 3 + 41)
+    loop = fuse.fused_loop(step, state, group, busy=busy) if group else fuse.EagerLoop(step, state, busy)
+    loop.advance(37)
+    assert (state[0] == 37).all()
+    loop.advance(10**15)
+    assert state[0].tolist() == state[1].tolist()
