@@ -99,7 +99,7 @@ class Bindings:
         for view in self.temporaries.pop(storage(target)):
             self.bind(view, self.lane(view))
 
-    def overwrite(self, target: Tensor, nodes: Nodes) -> None:
+    def overwrite(self, target: Tensor, nodes: Nodes | float) -> None:
         """Change what a traced tensor stands for, and its views with it."""
         memory = storage(target)
         views = [view for view, _ in self.traced.values() if storage(view) == memory]

@@ -13,6 +13,7 @@ from rltorch.fuse.graph import Graph
 from rltorch.fuse.native import NativeLoop, module
 from rltorch.fuse.unsupported import Unsupported
 
+OLDEST_CARD = 75  # Turing
 THREADS = 256  # in a thread block; each may then use all 255 registers
 
 
@@ -23,7 +24,7 @@ def plan_for(group: int) -> Plan:
 
 def ptx(source: str) -> str:
     """PTX for Turing and later. The driver compiles it for the card at hand."""
-    machine = llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(cpu="sm_75", opt=2)
+    machine = llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(cpu=f"sm_{OLDEST_CARD}", opt=2)
     return str(machine.emit_assembly(module(source, machine)))
 
 
@@ -38,6 +39,14 @@ def _library() -> ctypes.CDLL:
 def _driver(function: str, *args: Any) -> None:
     if status := getattr(_library(), function)(*args):
         raise Unsupported(f"error {status} in the CUDA driver's {function}")
+
+
+def check_card(device: torch.device) -> None:
+    if torch.version.hip:
+        raise Unsupported("an AMD GPU: the kernels are for NVIDIA's")
+    major, minor = torch.cuda.get_device_capability(device)
+    if 10 * major + minor < OLDEST_CARD:
+        raise Unsupported(f"a GPU of compute capability {major}.{minor}: the kernels need {OLDEST_CARD / 10} or more")
 
 
 @cache

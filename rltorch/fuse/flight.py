@@ -14,6 +14,7 @@ import torch
 from rltorch.fuse import instructions, memory, passes
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.nodes import WRITES, Body, Node, tables_written
+from rltorch.fuse.unsupported import Unsupported
 from rltorch.fuse.writer import TYPES, Writer, type_of, vector
 
 Parts = list[str]  # a value: one vector for each of the `unroll`
@@ -57,6 +58,8 @@ class Flight:
         elif node.body is not None:
             lower = self.rarely if node.op == "rarely" else self.repeat
             self.columns[node] = lower(node.args[0], node.body)
+        elif node.op == "call" and self.cuda:
+            raise Unsupported(f"{node.attr} of a float64 tensor, on CUDA", node.place)
         else:
             parts = zip(*map(self.get, node.args), strict=True)
             self.values[node] = [instructions.compute(self.w, node, self.graph.nan_aware, *args) for args in parts]

@@ -167,7 +167,7 @@ class Graph:
             elif node.op == "cast":
                 new[node] = self.cast(args[0], node.dtype)
             elif node.body is None:
-                new[node] = self.add(node.op, node.dtype, *args)
+                new[node] = self.add(node.op, node.dtype, *args, attr=node.attr)
             else:
                 with self.branch() as inner:
                     self.replay(node.body.nodes, new)

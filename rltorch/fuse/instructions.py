@@ -37,8 +37,13 @@ def compute(w: Writer, node: Node, nan_aware: bool, x: str, *rest: str) -> str:
             return w.convert("bitcast", w.binary("or", w.convert("bitcast", best, integers), nan), kind)
         case "maximum" | "minimum":
             return w.intrinsic("s" + op[:3], x, *rest)
-        case "sqrt":
-            return w.intrinsic(op, x, *rest)
+        case "sqrt" | "floor" | "ceil" | "trunc" | "rint":
+            return w.intrinsic(op, x)
+        case "quotient":
+            return _quotient(w, node, x, *rest)
+        case "call":
+            lanes = [w.call("double", node.attr, *(w.element(v, k) for v in (x, *rest))) for k in range(width)]
+            return w.assemble(lanes)
         case "abs":
             return w.intrinsic("fabs", x) if floating else w.intrinsic("abs", x, "i1 false")
         case "neg":
@@ -52,6 +57,22 @@ def compute(w: Writer, node: Node, nan_aware: bool, x: str, *rest: str) -> str:
     # A float that no integer can hold converts to some integer; `freeze` rules out worse. Freeze nothing
     # else: LLVM 22 on x86 can forget to clear the high half of a frozen integer that it widens.
     return w.let(kind, f"freeze {converted}") if conversion == "fptosi" else converted
+
+
+def _quotient(w: Writer, node: Node, x: str, y: str) -> str:
+    """Integer division towards zero. It never traps: a division by 0 gives some integer."""
+    width, divisor = shape_of(x)[0], node.args[1]
+    if divisor.op == "const" and divisor.attr not in (0, -1):
+        return w.binary("sdiv", x, y)
+    zero, one, minus_one = (w.splat(width, node.dtype, k) for k in (0, 1, -1))
+    negates = w.compare("icmp eq", y, minus_one)
+    y = w.select(w.binary("or", negates, w.compare("icmp eq", y, zero)), one, y)
+    if width > 1 and node.dtype == torch.int32:  # no processor divides vectors of integers, and this is exact
+        exact = w.binary("fdiv", *(w.convert("sitofp", v, vector(width, "double")) for v in (x, y)))
+        quotient = w.convert("fptosi", exact, vector(width, "i32"))
+    else:
+        quotient = w.binary("sdiv", x, y)
+    return w.select(negates, w.binary("sub", zero, x), quotient)
 
 
 def _conversion(source: torch.dtype, target: torch.dtype) -> str:

@@ -15,7 +15,7 @@ from rltorch.fuse.unsupported import Unsupported
 
 MOVES = {
     "unsqueeze", "squeeze", "view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "expand", "expand_as",
-    "broadcast_to", "broadcast_tensors", "stack", "cat", "concat", "concatenate", "hstack", "column_stack", "unbind",
+    "broadcast_to", "stack", "cat", "hstack", "column_stack", "unbind",
     "split", "chunk", "select", "narrow", "flip", "roll", "repeat", "tile", "transpose", "swapaxes", "permute",
     "movedim", "mT", "diagonal", "clone", "detach", "data", "contiguous", "positive", "pos",
 }  # fmt: skip

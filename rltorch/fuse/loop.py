@@ -3,14 +3,13 @@
 import math
 from typing import Any, Protocol
 
-import torch
 from torch import Tensor
 
-from rltorch.fuse import cpu, cuda
+from rltorch.fuse import cpu, cuda, native
+from rltorch.fuse.check import check_against_eager
 from rltorch.fuse.emit import STEPS_UNCHECKED
-from rltorch.fuse.native import NativeLoop
 from rltorch.fuse.trace import Busy, Step, trace
-from rltorch.fuse.trees import tree_leaves, tree_map
+from rltorch.fuse.trees import tree_leaves
 from rltorch.fuse.unsupported import Unsupported
 
 
@@ -49,7 +48,8 @@ def fused_loop(
 ) -> Loop:
     """Compile a step, or raise `Unsupported`.
 
-    Lanes come in consecutive groups of `group`, and no group may touch what another writes.
+    Lanes come in consecutive groups of `group`, and no group may touch what another writes: the
+    first dimension of a table that is written is divided equally among the groups, in order.
     A step that would notice a NaN anyway may turn off `nan_aware`, for cheaper maxima.
     `busy(lanes)` gives a bool for each lane. It promises that a step changes nothing in a group
     with no busy lane, so that the loop may stop early.
@@ -57,6 +57,9 @@ def fused_loop(
     first = tree_leaves(lanes)[0]
     if first.device.type not in ("cpu", "cuda"):
         raise Unsupported(f"the device {first.device.type}, which has no kernel")
+    native.check_llvmlite()
+    if first.device.type == "cuda":
+        cuda.check_card(first.device)
     share = math.ceil(len(first) / group / threads)
     alone = first.device.type == "cpu" and share == 1
     graph = trace(step, lanes, nan_aware, "always" if group > 1 else "if hit" if alone else "never", busy)
@@ -65,19 +68,3 @@ def fused_loop(
     loop = cuda.CudaLoop(graph, lanes, group)
     check_against_eager(loop, step)
     return loop
-
-
-def check_against_eager(loop: NativeLoop, step: Step, steps: int = 8) -> None:
-    """Raise `Unsupported` unless a few fused steps match eager ones. The lanes and tables stay as they are."""
-    tensors = tree_leaves(loop.lanes) + loop.graph.written()
-    before = tree_map(lambda t: t.to("cpu", copy=True), tensors)
-    outcomes = []
-    for runner in (loop, EagerLoop(step, loop.lanes)):
-        runner.advance(steps)
-        outcomes.append([t.to("cpu", copy=True) for t in tensors])
-        for tensor, original in zip(tensors, before, strict=True):
-            tensor.copy_(original)
-    for fused, eager in zip(*outcomes, strict=True):
-        slack = 1e-4 if fused.is_floating_point() else 0
-        if not torch.allclose(fused, eager, rtol=slack, atol=slack, equal_nan=True):
-            raise Unsupported(f"a kernel whose first steps on {loop.device} differ from eager ones")

@@ -1,8 +1,11 @@
 """What the CPU and CUDA kernels share: preparing LLVM modules, and the arguments of `run`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 import torch
 from torch import Tensor
@@ -14,8 +17,16 @@ from rltorch.fuse.nodes import tables_written
 from rltorch.fuse.trees import tree_leaves
 from rltorch.fuse.unsupported import Unsupported
 
+OLDEST_LLVM = 20  # that of llvmlite 0.45
+
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
+
+
+def check_llvmlite() -> None:
+    """Other packages, such as numba, can hold llvmlite below the version that we ask for."""
+    if llvm.llvm_version_info[0] < OLDEST_LLVM:
+        raise Unsupported(f"llvmlite {llvmlite.__version__}, which is too old: run `pip install -U llvmlite`")
 
 
 def module(source: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
@@ -58,6 +69,17 @@ class NativeLoop(ABC):
         order = pad(order, (0, self.plan.block - used), value=-1)
         self.order = torch.where(order < 0, ~order[:, :1], order)
         self.prepare()
+
+    @contextmanager
+    def only(self, groups: Tensor) -> Iterator[None]:
+        """`keep`, for a while."""
+        order = self.order
+        self.keep(groups)
+        try:
+            yield
+        finally:
+            self.order = order
+            self.prepare()
 
     @abstractmethod
     def prepare(self) -> None:

@@ -19,6 +19,10 @@ from rltorch.fuse.unsupported import Unsupported
 
 Nodes = np.ndarray
 Rule = Callable[..., Any]
+C_FUNCTIONS = (
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "fmod",
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
+)  # fmt: skip
 
 
 def cast(g: Graph, dtype: torch.dtype, x: Any, *_: Any, **__: Any) -> Nodes:
@@ -37,6 +41,24 @@ def arithmetic(op: str, g: Graph, dtype: torch.dtype, *xs: Any) -> Nodes:
     return each(partial(g.add, op, dtype), *(cast(g, dtype, x) for x in xs))
 
 
+def scaled(op: str, g: Graph, dtype: torch.dtype, x: Any, other: Any, alpha: float = 1) -> Nodes:
+    return arithmetic(op, g, dtype, x, other if alpha == 1 else arithmetic("mul", g, dtype, other, alpha))
+
+
+def rounding(op: str, g: Graph, dtype: torch.dtype, x: Nodes) -> Nodes:
+    return arithmetic(op, g, dtype, x) if dtype.is_floating_point else x
+
+
+def divide(g: Graph, dtype: torch.dtype, x: Any, other: Any, rounding_mode: str | None = None) -> Nodes:
+    quotient = arithmetic("div" if dtype.is_floating_point else "quotient", g, dtype, x, other)
+    return rounding("trunc", g, dtype, quotient) if rounding_mode else quotient
+
+
+def c_function(name: str, g: Graph, dtype: torch.dtype, *xs: Any) -> Nodes:
+    """A float64 function, from the C library."""
+    return each(partial(g.add, "call", dtype, attr=name), *(cast(g, dtype, x) for x in xs))
+
+
 def compare(op: str, g: Graph, _: torch.dtype, x: Nodes, y: Any) -> Nodes:
     if not x.size:
         return x
@@ -47,9 +69,11 @@ def compare(op: str, g: Graph, _: torch.dtype, x: Nodes, y: Any) -> Nodes:
 
 
 def shift(op: str, g: Graph, dtype: torch.dtype, x: Nodes, bits: Any) -> Nodes:
-    if not (isinstance(bits, int) and 0 <= bits < 8 * dtype.itemsize):
-        raise Unsupported("a shift by anything but a small constant")
-    return arithmetic(op, g, dtype, x, bits)
+    """As in PyTorch, a shift that is negative or too long moves every bit out."""
+    bits, last = cast(g, dtype, bits), 8 * dtype.itemsize - 1
+    fits = compare("eq", g, dtype, arithmetic("and", g, dtype, bits, ~last), 0)
+    shifted = arithmetic(op, g, dtype, x, where(g, dtype, fits, bits, last))
+    return where(g, dtype, fits, shifted, 0) if op == "shl" else shifted
 
 
 def where(g: Graph, dtype: torch.dtype, condition: Nodes, input: Any, other: Any) -> Nodes:
@@ -62,7 +86,7 @@ def clamp(g: Graph, dtype: torch.dtype, x: Nodes, min: Any = None, max: Any = No
 
 
 def bitcast(g: Graph, dtype: torch.dtype, x: Nodes, _: torch.dtype) -> Nodes:
-    return each(partial(g.add, "bitcast", dtype), x)
+    return each(lambda node: node if node.dtype == dtype else g.add("bitcast", dtype, node), x)
 
 
 def _axis(x: Nodes, dim: Any) -> int:
@@ -82,13 +106,17 @@ def _tree(f: Callable[[Nodes, Nodes], Nodes], xs: list[Nodes]) -> Nodes:
 
 
 def reduction(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: Any = None, keepdim: bool = False, **_: Any) -> Nodes:
-    terms = _slices(cast(g, out, x), dim) or [np.full(np.delete(x.shape, dim), g.const(op == "and", out))]
+    if isinstance(dim, tuple | list) and dim:
+        for axis in sorted((_axis(x, one) for one in dim), reverse=True):
+            x = reduction(op, g, out, x, axis, keepdim)
+        return x
+    terms = _slices(cast(g, out, x), dim) or [np.full(np.delete(x.shape, dim), g.const(op in ("and", "mul"), out))]
     y = _tree(partial(arithmetic, op, g, out), terms)
     return np.expand_dims(y, dim) if keepdim else y
 
 
-def cumsum(g: Graph, out: torch.dtype, x: Nodes, dim: int, **_: Any) -> Nodes:
-    return np.stack(list(accumulate(_slices(cast(g, out, x), dim), partial(arithmetic, "add", g, out))), dim)
+def running(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: int, **_: Any) -> Nodes:
+    return np.stack(list(accumulate(_slices(cast(g, out, x), dim), partial(arithmetic, op, g, out))), dim)
 
 
 def position(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: Any = None, keepdim: bool = False) -> Nodes:
@@ -110,37 +138,59 @@ def extreme(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: Any = None, keep
     return reduction(op, g, out, x, dim, keepdim), position(op, g, torch.int64, x, dim, keepdim)
 
 
-def gather(g: Graph, out: torch.dtype, x: Nodes, dim: int, index: Nodes) -> Nodes:
-    options = np.split(x, x.shape[_axis(x, dim)], dim)
-    picked, index = np.broadcast_to(options[0], index.shape), each(Node.narrow, index)
+def take_along(g: Graph, out: torch.dtype, x: Nodes, indices: Nodes, dim: Any = None) -> Nodes:
+    options, indices = np.split(x, x.shape[_axis(x, dim)], dim), each(Node.narrow, indices)
+    picked = np.broadcast_arrays(options[0], indices)[0]
     for k, option in enumerate(options[1:], 1):
-        picked = where(g, out, compare("eq", g, out, index, k), option, picked)
+        picked = where(g, out, compare("eq", g, out, indices, k), option, picked)
     return picked
+
+
+def _corner(x: Nodes, dim: int, index: Nodes) -> tuple[slice, ...]:
+    """The part of `x` that an index along `dim` can reach."""
+    return tuple(slice(None) if axis == _axis(x, dim) else slice(size) for axis, size in enumerate(index.shape))
+
+
+def gather(g: Graph, out: torch.dtype, x: Nodes, dim: int, index: Nodes) -> Nodes:
+    return take_along(g, out, x[_corner(x, dim, index)], index, dim)
+
+
+def scatter(add: bool, g: Graph, out: torch.dtype, x: Nodes, dim: int, index: Nodes, src: Any) -> Nodes:
+    x, corner, src = x.copy(), _corner(x, dim, index), cast(g, out, src)
+    src = src[tuple(map(slice, index.shape))] if src.ndim else np.broadcast_to(src, index.shape)
+    places = np.arange(x.shape[dim]).astype(object).reshape(-1, *[1] * (x.ndim - 1 - _axis(x, dim)))
+    for place, value in zip(_slices(each(Node.narrow, index), dim), _slices(src, dim), strict=True):
+        hit = compare("eq", g, out, np.expand_dims(place, dim), each(lambda k: g.const(k, torch.int32), places))
+        value = np.expand_dims(value, dim)
+        x[corner] = where(g, out, hit, arithmetic("add", g, out, x[corner], value) if add else value, x[corner])
+    return x
 
 
 def _flipped(rule: Rule) -> Rule:
     return lambda g, dtype, x, y: rule(g, dtype, y, x)
 
 
-_SPELLINGS = {
-    "add": "add", "sub": "sub", "mul": "mul", "div": "div truediv true_divide", "neg": "neg", "abs": "abs",
-    "sqrt": "sqrt", "maximum": "maximum clamp_min", "minimum": "minimum clamp_max",
-    "and": "and bitwise_and logical_and", "or": "or bitwise_or logical_or",
-    "xor": "xor bitwise_xor logical_xor", "not": "invert bitwise_not logical_not",
-}  # fmt: skip
-
 RULES: dict[str, Rule] = {
-    **{name: partial(arithmetic, op) for op, names in _SPELLINGS.items() for name in names.split()},
+    **{op: partial(arithmetic, op) for op in ("mul", "neg", "abs", "sqrt", "maximum", "minimum")},
+    **{op: partial(arithmetic, op) for op in ("and", "or", "xor", "not")},
     **{op: partial(compare, op) for op in ("eq", "ne", "lt", "le", "gt", "ge")},
-    **dict.fromkeys(("to", "float", "double", "int", "long", "bool", "type_as"), cast),
+    **{op: partial(rounding, op) for op in ("floor", "ceil", "trunc")},
+    **{name: partial(c_function, name) for name in C_FUNCTIONS},
+    "to": cast,
+    "add": partial(scaled, "add"),
+    "sub": partial(scaled, "sub"),
     "rsub": _flipped(partial(arithmetic, "sub")),
+    "div": divide,
+    "round": partial(rounding, "rint"),
     "lshift": partial(shift, "shl"),
     "rshift": partial(shift, "shr"),
+    "rlshift": _flipped(partial(shift, "shl")),
+    "rrshift": _flipped(partial(shift, "shr")),
     "where": where,
     "clamp": clamp,
-    "clip": clamp,
     "bitcast": bitcast,
     "sum": partial(reduction, "add"),
+    "prod": partial(reduction, "mul"),
     "any": partial(reduction, "or"),
     "all": partial(reduction, "and"),
     "amax": partial(reduction, "maximum"),
@@ -149,7 +199,10 @@ RULES: dict[str, Rule] = {
     "min": partial(extreme, "minimum"),
     "argmax": partial(position, "maximum"),
     "argmin": partial(position, "minimum"),
-    "cumsum": cumsum,
+    "cumsum": partial(running, "add"),
+    "cumprod": partial(running, "mul"),
     "gather": gather,
-    "take_along_dim": lambda g, out, x, indices, dim: gather(g, out, x, dim, indices),
+    "take_along_dim": take_along,
+    "scatter": partial(scatter, False),
+    "scatter_add": partial(scatter, True),
 }

@@ -19,7 +19,13 @@ def rarely(mask: Tensor, compute: Callable[[], Tensor], otherwise: Tensor) -> Te
         return handle_torch_function(rarely, (mask,), mask, compute, otherwise)
     if mask.device.type == "cpu" and not mask.any():  # on other devices, looking costs a wait
         return otherwise
-    return torch.where(mask.view(-1, *[1] * (otherwise.ndim - 1)), compute(), otherwise)
+    return select(mask, compute(), otherwise)
+
+
+def rarely_each(mask: Tensor, compute: Callable[[], Tensor], otherwise: Tensor) -> Tensor:
+    """`rarely`, with a mask for each element rather than each lane."""
+    lanes = mask.reshape(len(mask), -1).any(1)
+    return rarely(lanes, lambda: torch.where(mask, compute(), otherwise), otherwise.expand_as(mask))
 
 
 def accumulate(table: Tensor, index: tuple[Tensor, ...], values: Tensor) -> None:
@@ -61,7 +67,8 @@ def repeat(
     must pass it, or a mask within it, as the `where` of each `store`.
     """
     if has_torch_function((count,)):
-        return handle_torch_function(repeat, (count,), count, body, carry, until)
+        traced: Callable[..., Any] = repeat
+        return handle_torch_function(traced, (count,), count, body, carry, until)
     i, active = torch.zeros_like(count), count > 0
     while (active := active if until is None else active & ~until(carry)).any():
         carry = tree_map(partial(select, active), body(i, active, carry), carry)

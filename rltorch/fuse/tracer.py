@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from rltorch.fuse import control, indexing, layout, ops, primitives
+from rltorch.fuse import control, indexing, layout, names, ops, primitives
 from rltorch.fuse.bindings import WHOLE_WRITE, Bindings, storage
 from rltorch.fuse.composites import COMPOSITES
 from rltorch.fuse.trees import tree_leaves, tree_map_only
@@ -25,18 +25,16 @@ METADATA = {
     "shape", "ndim", "dtype", "device", "requires_grad", "is_cuda", "is_cpu", "is_meta", "is_sparse", "layout",
     "itemsize", "len", "size", "dim", "ndimension", "numel", "is_floating_point", "is_complex", "element_size",
     "result_type", "is_contiguous", "hash",
-    "new_zeros", "new_ones", "new_full", "new_tensor", "zeros_like", "ones_like", "full_like",
 }  # fmt: skip
+MADE_LIKE = {"new_zeros", "new_ones", "new_full", "new_tensor", "zeros_like", "ones_like", "full_like"}
 VALUES = {"__bool__", "__float__", "__int__", "__index__", "item", "tolist", "is_nonzero", "__contains__"}
 RANDOM = re.compile(
     r"rand(n|int|perm|om)?(_like)?|(log_)?normal|bernoulli|multinomial|uniform|poisson|binomial|exponential|geometric"
     r"|cauchy|standard_gamma|sample_dirichlet|gumbel_softmax|rrelu.*|.*dropout.*"
 )
 # Examples hold any values, and these ops reject some. They are shown this one.
-HARMLESS = dict.fromkeys(("gather", "take_along_dim", "scatter", "scatter_add", "one_hot"), 0) | dict.fromkeys(
-    ("div", "divide", "floor_divide", "floordiv", "rfloordiv", "remainder", "mod", "rmod", "fmod"), 1
-)
-KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+HARMLESS = dict.fromkeys(("gather", "take_along_dim", "scatter", "scatter_add", "one_hot", "index_select", "take"), 0)
+HARMLESS |= dict.fromkeys(("div", "floor_divide", "rfloordiv", "remainder", "rmod", "fmod"), 1)
 
 
 class Tracer(TorchFunctionMode):
@@ -62,10 +60,10 @@ class Tracer(TorchFunctionMode):
         return self.call(function, *args)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, in_place = _name(func)
+        name, in_place = names.name_of(func)
+        if name in METADATA:
+            return func(*args, **kwargs or {})
         try:
-            if name in METADATA and not (kwargs and "out" in kwargs):
-                return self.metadata(func, args, kwargs or {})
             self.graph.place = present_place()
             return self.dispatch(func, name, in_place, args, kwargs or {})
         except Unsupported as refusal:
@@ -85,6 +83,11 @@ class Tracer(TorchFunctionMode):
         if name in ("numpy", "array", "dlpack", "set") or kwargs.get("out") is not None:
             raise Unsupported("`out=`" if "out" in kwargs else f"access to a tensor's memory by {func.__name__}")
 
+        if name in MADE_LIKE:
+            return self.made_like(func, name, args, kwargs)
+
+        if name in ("to", "expand_as", "view_as", "reshape_as") and args[0] not in bindings:
+            return self.constant(func, False, [args[0]], args, kwargs)  # the other tensor only lends its form
         in_place = in_place or name == "setitem" or kwargs.get("inplace", False)
         tensors = _tensors([*args, *kwargs.values()])
         if not sum(tensor in bindings for tensor in tensors):
@@ -98,16 +101,17 @@ class Tracer(TorchFunctionMode):
         if name == "setitem":
             return layout.assign(bindings, *args)
         if in_place:
-            return self.in_place(name, *args, **kwargs)
+            return self.in_place(func, name, *args, **kwargs)
         return self.compute(func, name, args, kwargs)
 
-    def metadata(self, func: Any, args: Any, kwargs: Any) -> Any:
-        if sum(tensor in self.bindings for tensor in _tensors([*args[1:], *kwargs.values()])):
-            raise Unsupported(f"{func.__name__} with a value that differs between the elements of the batch")
-        self.bindings.constants += [(tensor, self.graph.place) for tensor in _tensors(args[1:])]
-        result = func(*args, **kwargs)
-        if isinstance(result, Tensor):
-            self.bindings.temporaries[storage(result)] = [result]
+    def made_like(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        """A new tensor, which takes no values from the first argument."""
+        bindings, fills = self.bindings, _tensors([*args[1:], *kwargs.values()])
+        if any(fill in bindings for fill in fills):
+            raise Unsupported(f"{name} with a value that differs between the elements of the batch")
+        result = self.constant(func, False, fills, args, kwargs)
+        if name.endswith("like") and args[0] in bindings:
+            bindings.make_writable(result)
         return result
 
     def constant(self, func: Any, in_place: bool, tensors: list[Tensor], args: Any, kwargs: Any) -> Any:
@@ -133,20 +137,24 @@ class Tracer(TorchFunctionMode):
         results = _tensors([result])
         if func is Tensor.where:
             args = (args[1], args[0], *args[2:])
-        if name in layout.MOVES:
-            nodes = layout.moved(self.bindings, func, args, kwargs)
-        elif name in COMPOSITES:
-            nodes = self.bindings.lane(self.call(_checked(name, COMPOSITES[name], args, kwargs)))
-        else:
-            operand = partial(self.bindings.operand, ndim=results[0].ndim)
-            args = [operand(x) if isinstance(x, Tensor) else x for x in args]
-            kwargs = {key: operand(x) if isinstance(x, Tensor) else x for key, x in kwargs.items()}
-            nodes = _checked(name, ops.RULES[name], (self.graph, results[0].dtype, *args), kwargs)()
+        nodes = self.lower(func, name, results[0], args, kwargs)
         for tensor, array in zip(
             results, [nodes] if isinstance(nodes, np.ndarray) else tree_leaves(nodes), strict=True
         ):
             self.bindings.bind(tensor, ops.cast(self.graph, tensor.dtype, array))
         return result
+
+    def lower(self, func: Any, name: str, result: Tensor, args: Any, kwargs: Any) -> Any:
+        if name in layout.MOVES:
+            return layout.moved(self.bindings, func, args, kwargs)
+        if name in COMPOSITES:
+            found = self.call(_checked(name, COMPOSITES[name], args, kwargs))
+            if found is not NotImplemented:
+                return self.bindings.lane(found)
+        operand = partial(self.bindings.operand, ndim=result.ndim)
+        args = [operand(x) if isinstance(x, Tensor) else x for x in args]
+        kwargs = {key: operand(x) if isinstance(x, Tensor) else x for key, x in kwargs.items()}
+        return _checked(name, ops.RULES[name], (self.graph, result.dtype, *args), kwargs)()
 
     def on_examples(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
         if name in HARMLESS:
@@ -162,11 +170,11 @@ class Tracer(TorchFunctionMode):
         except (RuntimeError, IndexError) as error:
             raise Unsupported(f"{name}, which fails on a batch of {self.bindings.lanes}: {error}") from error
 
-    def in_place(self, name: str, target: Tensor, *args: Any, inplace: bool = True, **kwargs: Any) -> Tensor:
+    def in_place(self, func: Any, name: str, target: Tensor, *args: Any, inplace: bool = True, **kwargs: Any) -> Tensor:
         self.bindings.make_writable(target)
         if name in ("copy", "fill", "zero"):
             result = args[0] if args else 0
-        elif method := getattr(Tensor, name, None) or getattr(Tensor, f"__{name}__", None):
+        elif method := names.out_of_place(func):
             result = self.call(partial(method, target, *args, **kwargs))
             if name in layout.MOVES or result.shape != target.shape or not torch.can_cast(result.dtype, target.dtype):
                 raise Unsupported(f"the in-place op {name}_, whose result does not fit its tensor")
@@ -176,20 +184,6 @@ class Tracer(TorchFunctionMode):
             target, self.bindings.operand(result, target.ndim) if torch.is_tensor(result) else result
         )
         return target
-
-
-def _name(func: Any) -> tuple[str, bool]:
-    """An op's plain name, and whether it works in place."""
-    return _plain(func.__self__.__name__ if func.__name__ == "__get__" else func.__name__)
-
-
-@cache
-def _plain(name: str) -> tuple[str, bool]:
-    if operator := re.fullmatch(r"__([ir])(add|mul|and|or|xor)__", name):
-        return operator[2], operator[1] == "i"
-    if operator := re.fullmatch(r"__i(sub|div|truediv|floordiv|mod|pow|lshift|rshift)__", name):
-        return operator[1], True
-    return name.strip("_").removeprefix("special_"), name.endswith("_") and not name.endswith("__")
 
 
 def _tensors(values: Any) -> list[Tensor]:
@@ -210,7 +204,7 @@ _signature = cache(inspect.signature)
 
 def _checked(name: str, rule: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[], Any]:
     """The call of a rule, refused if it has an argument that the rule would not honour."""
-    kwargs = {KEYWORDS.get(key, key): value for key, value in kwargs.items()}
+    kwargs = {names.KEYWORDS.get(key, key): value for key, value in kwargs.items()}
     try:
         _signature(rule).bind(*args, **kwargs)
     except TypeError:

@@ -76,9 +76,15 @@ class Writer:
     def compare(self, test: str, x: str, y: str) -> str:
         return self.let(vector(shape_of(x)[0], "i1"), f"{test} {x}, {name_of(y)}")
 
+    def assemble(self, scalars: list[str]) -> str:
+        kind = vector(len(scalars), type_of(scalars[0]))
+        whole = f"{kind} poison"
+        for lane, scalar in enumerate(scalars):
+            whole = self.let(kind, f"insertelement {whole}, {scalar}, i32 {lane}")
+        return whole
+
     def broadcast(self, scalar: str, count: int) -> str:
-        kind = vector(1, type_of(scalar))
-        one = self.let(kind, f"insertelement {kind} poison, {scalar}, i32 0")
+        one = self.assemble([scalar])
         return one if count == 1 else self.shuffle(one, one, [0] * count)
 
     def shuffle(self, x: str, y: str, picks: Iterable[int]) -> str:

@@ -1,15 +1,17 @@
 import mmap
+import platform
 import sys
 
+import llvmlite.binding as llvm
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rltorch import fuse
-from rltorch.fuse import cpu
+from rltorch.fuse import cpu, numerics
+from rltorch.fuse.check import check_against_eager
 from rltorch.fuse.emit import Plan
-from rltorch.fuse.loop import check_against_eager
 from rltorch.fuse.trace import trace
 
 
@@ -68,10 +70,39 @@ def test_a_row_that_is_read_again_shows_the_stores_between(lanes, columns, store
     assert sum(node.op == "load" for node in loop.graph.nodes) == 1
 
 
-def test_check_against_eager_notices_a_difference():
-    step, lanes, _ = shared_counter(3, 1, 2)
-    with pytest.raises(fuse.Unsupported, match="differ from eager"):
-        check_against_eager(fuse.fused_loop(step, lanes), lambda lanes: step(step(lanes)))
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="these are x86 instruction sets")
+@pytest.mark.parametrize(("name", "feature", "width"), [("haswell", "avx2", 8), ("x86-64", "sse2", 4)])
+def test_code_for_older_processors_matches_eager(name, feature, width, monkeypatch):
+    if not llvm.get_host_cpu_features().get(feature):
+        pytest.skip(f"this processor has no {feature}")
+    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: name)
+    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: llvm.FeatureMap({feature: True}))
+    monkeypatch.setattr(cpu, "_compile", cpu._compile.__wrapped__)
+
+    def outcome(make_loop):
+        table, flags = torch.zeros(37, 4, 6), torch.zeros(37, 5, dtype=torch.bool)
+
+        def step(lanes):
+            lane, noise, x = lanes
+            noise = noise * 1103515245 + 12345
+            row = (lane, (noise >> 16) % 4)
+
+            def body(i, active, x):
+                fuse.store(table, (*row, i), numerics.sin(x), where=active)
+                return (x * 7.3).floor() % 2.5 + (x + table[row].amax(-1)).round()
+
+            x = fuse.repeat(noise % 7, body, x + noise // (lane + 1) % 3)
+            fuse.store(flags, (lane, noise % 5), x > 2, where=noise > 0)
+            return lane, noise, fuse.rarely(flags[lane].all(-1), lambda: -x, x) + table[row].argmax(-1)
+
+        lanes = (torch.arange(37, dtype=torch.int32), torch.arange(37, dtype=torch.int32) * 77777, torch.zeros(37))
+        loop = make_loop(step, lanes)
+        loop.advance(20)
+        return loop, (table, flags, lanes)
+
+    loop, fused = outcome(fuse.fused_loop)
+    assert loop.plan.width == width
+    torch.testing.assert_close(fused, outcome(fuse.EagerLoop)[1], rtol=0, atol=0)
 
 
 def test_groups_that_are_left_out_stand_still():
