@@ -1,7 +1,8 @@
 """A finite Markov decision process, as a sparse list of outcomes."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,8 @@ import torch
 from torch import Tensor
 
 from rltorch.errors import UserError
+from rltorch.exact import arrays, dicts
+from rltorch.exact.dicts import Names
 
 MAX_CELLS = 50_000_000  # states x actions
 TOLERANCE = 1e-5  # on a sum of probabilities
@@ -19,9 +22,13 @@ class MDP:
     """Each outcome says: taking `action` in `state` leads, with `probability`, to `next_state`,
     pays `reward`, and ends the episode if `terminated`. A pair with no outcomes is illegal.
 
-    `start` is a state, or a probability for each state. `noise` is the standard deviation of
-    Gaussian noise on each outcome's reward. `seen_as` maps each state to the one that a learner
-    takes it for, where some look alike.
+    `states` and `actions` are counts, or lists of names. `start` is a state, a probability for each
+    state, or a dict of some states' probabilities; by default, the first state. `noise` is the
+    standard deviation of Gaussian noise on each outcome's reward. `seen_as` maps each state to the
+    one that a learner takes it for, where some look alike.
+
+    `later = (steps, mdp)` makes it change into another, with the same states and legal actions, once
+    a run has taken that many steps.
     """
 
     def __init__(
@@ -33,10 +40,10 @@ class MDP:
         reward: Any,
         terminated: Any,
         *,
-        start: Any = 0,
+        start: Any = None,
         time_limit: int | None = None,
-        states: int | Sequence[str] | None = None,
-        actions: int | Sequence[str] | None = None,
+        states: Names = None,
+        actions: Names = None,
         noise: Any = 0.0,
         seen_as: Tensor | None = None,
     ) -> None:
@@ -48,12 +55,14 @@ class MDP:
         numbers = np.stack(columns[:3])
         if not numbers.size or numbers.ndim != 2 or not ((numbers >= 0) & (numbers % 1 == 0)).all():
             raise UserError("An MDP needs at least one outcome, with states and actions numbered from 0.")
-        self.n_states, self.state_names = _count(states, int(numbers[[0, 2]].max()), "state")
-        self.n_actions, self.action_names = _count(actions, int(numbers[1].max()), "action")
+        self.n_states, self.state_keys = _count(states, int(numbers[[0, 2]].max()), "state")
+        self.n_actions, self.action_keys = _count(actions, int(numbers[1].max()), "action")
+        self.state_names, self.action_names = _as_text(self.state_keys), _as_text(self.action_keys)
         check_size(self.n_states, self.n_actions)
         if time_limit is not None and not (isinstance(time_limit, int | np.integer) and time_limit > 0):
             raise UserError(f"time_limit={time_limit} is not valid: it must be a whole number above 0.")
         self.time_limit, self.seen_as = time_limit and int(time_limit), seen_as
+        self.later: tuple[int, MDP] | None = None
 
         # All [outcomes], sorted by pair.
         pair = (numbers[0] * self.n_actions + numbers[1]).astype(np.int64)
@@ -72,42 +81,52 @@ class MDP:
         self._check_dead_ends()
 
     @classmethod
-    def from_dict(cls, P: Mapping[int, Mapping[int, Sequence[Any]]], **options: Any) -> "MDP":
-        """From Gymnasium's form: `P[state][action] = [(probability, next_state, reward, terminated), ...]`."""
-        try:
-            rows = [
-                (s, a, to, p, r, done) for s, row in _items(P) for a, outs in _items(row) for p, to, r, done in outs
-            ]
-            columns = np.array(rows, dtype=np.float64).reshape(-1, 6).T
-        except (TypeError, ValueError):
-            raise UserError(
-                "P[state][action] must be a list of (probability, next_state, reward, terminated), all numbers."
-            ) from None
-        return cls(*columns, **options)
+    def from_dict(cls, P: Mapping[Any, Any], *, states: Names = None, actions: Names = None, **options: Any) -> "MDP":
+        """From Gymnasium's form: `P[state][action] = [(probability, next_state, reward, terminated), ...]`.
+
+        States and actions may be numbers, strings or tuples.
+        """
+        outcomes, states, actions = dicts.read(P, states, actions)
+        return cls(*outcomes, states=states, actions=actions, **options)
 
     @classmethod
-    def from_arrays(cls, transitions: Any, rewards: Any, terminal: Any = None, **options: Any) -> "MDP":
-        """From `transitions[state, action, next_state]`, and rewards of that shape or `[state, action]`.
+    def from_arrays(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        terminal: Any = None,
+        *,
+        action_first: bool | None = None,
+        terminal_pays: bool | None = None,
+        s_indices: Any = None,
+        a_indices: Any = None,
+        **options: Any,
+    ) -> "MDP":
+        """From `transitions[state, action, next_state]`, and rewards of that shape, `[state, action]` or `[state]`.
+
+        With `action_first` it is `[action, state, next_state]`, or a sparse matrix for each action. Shapes
+        decide that where they can. With `s_indices` and `a_indices`, both arrays have a row for each pair
+        that those list. A reward of -inf makes an action illegal.
 
         Entering a `terminal` state ends the episode. Give states, or a flag for each state. By default
-        they are the states that nothing leaves and that pay nothing.
+        they are the states that nothing leaves and that pay nothing. If their own rows hold rewards,
+        `terminal_pays` says whether a last step there pays them.
         """
-        try:
-            p, r = np.asarray(transitions, dtype=np.float64), np.asarray(rewards, dtype=np.float64)
-        except (TypeError, ValueError):
-            raise UserError("transitions and rewards must be arrays of numbers, with rows of equal length.") from None
-        if p.ndim != 3 or p.shape[0] != p.shape[2] or r.shape not in (p.shape, p.shape[:2]):
-            raise UserError(
-                f"transitions has shape {list(p.shape)} and rewards {list(r.shape)}. They must be "
-                "[states, actions, states], and that or [states, actions]."
-            )
-        s, a, to = p.nonzero()
-        reward = r[s, a, to] if r.ndim == 3 else r[s, a]
-        if terminal is None:
-            ends = np.isin(to, s) & ~np.isin(to, s[(to != s) | (reward != 0)])
+        if s_indices is None and a_indices is None:
+            pairs = arrays.from_product(transitions, rewards, action_first)
+        elif action_first:
+            raise UserError("action_first has no effect with s_indices and a_indices. Remove it.")
         else:
-            ends = _flags(terminal, len(p), options.get("states"))[to]
-        return cls(s, a, to, p[s, a, to], reward, ends, **{"states": p.shape[0], "actions": p.shape[1], **options})
+            pairs = arrays.from_indices(transitions, rewards, s_indices, a_indices)
+        outcomes = arrays.outcomes(pairs, terminal, terminal_pays, options.get("states"))
+        sizes = {"states": pairs.n_states, "actions": int(pairs.action.max()) + 1}
+        mdp = cls(*outcomes, **sizes | options)
+        if [mdp.n_states, mdp.n_actions] != list(sizes.values()):
+            raise UserError(
+                f"The arrays have {sizes['states']} states and {sizes['actions']} actions, "
+                f"but states= and actions= give {mdp.n_states} and {mdp.n_actions}. Make them agree."
+            )
+        return mdp
 
     @cached_property
     def acts(self) -> Tensor:
@@ -127,7 +146,7 @@ class MDP:
         return (values[..., starts] * self.start[starts]).sum(-1)
 
     def fingerprint(self) -> str:
-        """Equal for MDPs with the same outcomes and starts."""
+        """Equal for MDPs with the same outcomes and starts, now and later."""
         digest = hashlib.sha256()
         for column in (
             self.pair,
@@ -139,13 +158,15 @@ class MDP:
             self.start,
         ):
             digest.update(column.float().numpy().tobytes())
+        if self.later:
+            digest.update(f"{self.later[0]} {self.later[1].fingerprint()}".encode())
         return digest.hexdigest()[:16]
 
     def describe(self, state: int, action: int | None = None) -> str:
         """A state or a pair, as an error message names it."""
-        text = f"state {self.state_names[state]!r}" if self.state_names else f"state {state}"
+        text = f"state {self.state_keys[state]!r}" if self.state_keys else f"state {state}"
         if action is not None:
-            text += f", action {self.action_names[action]!r}" if self.action_names else f", action {action}"
+            text += f", action {self.action_keys[action]!r}" if self.action_keys else f", action {action}"
         return text
 
     def __repr__(self) -> str:
@@ -169,8 +190,14 @@ class MDP:
         return sums
 
     def _distribution(self, start: Any) -> Tensor:
-        if isinstance(start, str) and start in (self.state_names or ()):
-            start = (self.state_names or []).index(start)
+        named = {key: number for number, key in enumerate(self.state_keys or ())}
+        if start is None:
+            start = np.arange(self.n_states) == 0
+        elif isinstance(start, Mapping) or _is_one_state(start, named):
+            shares = start if isinstance(start, Mapping) else {start: 1.0}
+            start = np.zeros(self.n_states)
+            for state, share in shares.items():
+                start[self._number(state, named)] += share
         start = np.asarray(start)
         if start.ndim == 0 and start.dtype.kind in "iu":
             start = np.arange(self.n_states) == start
@@ -180,6 +207,15 @@ class MDP:
                 f"The start must be one of the {self.n_states} states, or probabilities over them that sum to 1."
             )
         return torch.from_numpy(start / start.sum(dtype=np.float64)).double()
+
+    def _number(self, state: Any, named: dict[Any, int]) -> int:
+        """A state may be given by its number, unless numbers are the names."""
+        if state in named:
+            return named[state]
+        numbered = not any(isinstance(key, int | np.integer) for key in named)
+        if numbered and isinstance(state, int | np.integer) and 0 <= state < self.n_states:
+            return int(state)
+        raise UserError(f"The start must be one of the {self.n_states} states, and {state!r} is none of them.")
 
     def _check_dead_ends(self) -> None:
         entered = self.start > 0
@@ -207,28 +243,28 @@ def check_size(states: int, actions: int) -> None:
         )
 
 
-def _count(given: int | Sequence[str] | None, highest: int, noun: str) -> tuple[int, list[str] | None]:
-    given = int(given) if isinstance(given, np.integer) else given
-    names = None if given is None or isinstance(given, int) else [str(name) for name in given]
-    count = given if isinstance(given, int) else highest + 1 if names is None else len(names)
+def _count(given: Names, highest: int, noun: str) -> tuple[int, list[Any] | None]:
+    """How many there are, and their names if they have any."""
+    if given is None:
+        return highest + 1, None
+    keys = None if isinstance(given, int | np.integer) else list(given)
+    count = int(given) if keys is None else len(keys)  # type: ignore[arg-type]
     if highest >= count:
         raise UserError(f"An outcome names {noun} {highest}, but the {noun}s are 0 to {count - 1}.")
-    return count, names
+    if keys and not all(isinstance(key, Hashable) for key in keys):
+        raise UserError(f"The names of {noun}s must be numbers, strings or tuples.")
+    if keys and len(set(keys)) < count:
+        twice = Counter(keys).most_common(1)[0][0]
+        raise UserError(f"Two {noun}s are named {twice!r}. Rename one.")
+    return count, keys
 
 
-def _flags(terminal: Any, states: int, names: Any) -> np.ndarray:
-    given = np.atleast_1d(list(terminal) if isinstance(terminal, set) else terminal)
-    if given.shape == (states,) and given.dtype.kind in "biuf" and np.isin(given, (0, 1)).all():
-        if given.dtype.kind in "bf" or len(set(given)) < states:
-            return np.asarray(given != 0)
-        if states == 2:
-            raise UserError(f"terminal={given.tolist()} could be states or flags. Give True or False for each state.")
-    numbers = {} if isinstance(names, int | np.integer | None) else {str(name): k for k, name in enumerate(names)}
-    chosen = [numbers.get(state, state) for state in given.ravel().tolist()]
-    if wrong := [state for state in chosen if type(state) is not int or not -states <= state < states]:
-        raise UserError(f"terminal holds {wrong[0]!r}. It must list states, or give a flag for each of the {states}.")
-    return np.isin(np.arange(states), np.mod(chosen, states))
+def _as_text(keys: list[Any] | None) -> list[str] | None:
+    return None if keys is None else [str(key) for key in keys]
 
 
-def _items(table: Any) -> Any:
-    return table.items() if isinstance(table, Mapping) else enumerate(table)
+def _is_one_state(start: Any, named: dict[Any, int]) -> bool:
+    """A tuple is a state where states are tuples. Otherwise it holds probabilities."""
+    if isinstance(start, tuple):
+        return any(isinstance(key, tuple) for key in named)
+    return isinstance(start, Hashable) and not isinstance(start, Tensor)
