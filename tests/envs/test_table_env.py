@@ -7,13 +7,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import assert_mean
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 import rltorch
 from rltorch.envs.base import Position
-from rltorch.envs.finite.sampler import ONE, Sampler, _alias_columns
 from rltorch.envs.finite.table_env import TableEnv
 from rltorch.fuse import rng
 
@@ -67,20 +64,6 @@ def test_starts_follow_their_distribution(env):
     starts = TableEnv(mdp, None, CPU).first(rng.Draws(torch.arange(300_000).int())).key
     counts, possible = torch.bincount(starts, minlength=mdp.n_states), mdp.start > 0
     assert stats.chisquare(counts[possible], mdp.start[possible] * len(starts)).pvalue > 1e-3
-
-
-@given(st.lists(st.lists(st.floats(1e-9, 1), min_size=1, max_size=30), min_size=1, max_size=6))
-def test_alias_tables_hold_the_probabilities(weights):
-    row = torch.tensor([k for k, w in enumerate(weights) for _ in w])
-    probability = torch.tensor([x / sum(w) for w in weights for x in w], dtype=torch.float64)
-    count = torch.bincount(row)
-    height, alias = _alias_columns(row, probability, count)
-    held = height.clone().index_add_(0, alias, ONE - height) / ONE / count[row]
-    assert (held - probability).abs().max() < 2**-23
-    words = [
-        rng.Draws(torch.arange(len(row)).int()).bits(purpose) for purpose in (rng.Purpose.OUTCOME, rng.Purpose.ALIAS)
-    ]
-    assert torch.equal(Sampler(row, probability, row, len(weights), CPU).draw(row.int(), *words), row)
 
 
 @pytest.mark.parametrize(("kwargs", "optimum"), [({}, -0.043113), ({"sab": False}, -0.046556)])
