@@ -119,7 +119,7 @@ class MDP:
         else:
             pairs = arrays.from_indices(transitions, rewards, s_indices, a_indices)
         outcomes = arrays.outcomes(pairs, terminal, terminal_pays, options.get("states"))
-        sizes = {"states": pairs.n_states, "actions": int(pairs.action.max()) + 1}
+        sizes: dict[str, Any] = {"states": pairs.n_states, "actions": int(pairs.action.max()) + 1}
         mdp = cls(*outcomes, **sizes | options)
         if [mdp.n_states, mdp.n_actions] != list(sizes.values()):
             raise UserError(

@@ -100,9 +100,13 @@ def test_map_variants(text):
         ("My maze\n" + MAP, "row 1, column 1: .* title"),
         (MAP.replace("X", "?"), "row 2, column 2: found '\\?'"),
         (".,,G\nS,,.", "row 1, column 2: found an empty cell"),
-        (MAP + "..", "row 4, column 3: this row has 2 filled cells"),
+        (MAP + "..", "row 4, column 3: this row has 2 cells"),
         (MAP.replace("S", "."), "no start"),
         (MAP.replace("G", "."), "no goal"),
+        ("S  G", "spaces could be free cells, or only set cells apart"),
+        ("S X\nX G", "spaces could be free cells, or only set cells apart"),
+        ("S  X\n G\n", "row 2, column 3: this row has 2 cells"),
+        ("SHG", "every goal is unreachable"),
         ("GX.\nXXS", "row 2, column 3: every goal is unreachable"),
     ],
 )
@@ -124,6 +128,62 @@ def test_a_start_that_looks_like_a_number():
         rltorch.train("env=file", "env.path=input.txt", "env.start=1.10")
 
 
-def test_a_run_of_spaces_in_a_map_is_no_separator():
-    with pytest.raises(rltorch.UserError, match="column 2: found an empty cell"):
-        load("S    G", "gridworld", "map")
+@pytest.mark.parametrize(
+    ("text", "clean"),
+    [
+        ("S    G", "S....G"),
+        ("  G\n X \nS  \n", MAP),
+        ("  G\r\n   \r\nS% ", "..G\n...\nSX."),
+        ("S .\n.XG", "S..\n.XG"),
+        ("\n  %%%%% \n  %S G%\n\n  % H %\n  %%%%%  \n ", "XXXXX\nXS.GX\nX.H.X\nXXXXX"),
+        ("SFF\nFHG", "S..\n.HG"),
+    ],
+)
+def test_other_legends(text, clean):
+    assert load(text, "gridworld", "map").fingerprint() == load(clean, "gridworld", "map").fingerprint()
+
+
+UNMARKED = "".join(line.rpartition(",")[0] + "\n" for line in CSV.splitlines())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        UNMARKED,
+        UNMARKED.replace("state,action,next_state", "idstatefrom,idaction,idstateto"),
+        UNMARKED.replace("\n", ",note\n"),
+        CSV.replace("terminal", "Done"),
+        CSV.replace("terminal", "terminated"),
+        CSV.replace("\n", ",0\n").replace("terminal,0", "terminal,done"),
+    ],
+)
+def test_a_terminal_column_may_be_missing_or_have_another_name(text):
+    assert load(text).fingerprint() == load(CSV).fingerprint()
+
+
+@pytest.mark.parametrize(("reward", "value"), [(0, 1), (3, 4)])
+def test_without_that_column_only_a_state_that_pays_nothing_is_an_end(reward, value):
+    mdp = load(f"idstatefrom,idaction,idstateto,probability,reward\n0,0,1,1,1\n1,0,1,1,{reward}\n")
+    assert bool(mdp.terminated.all()) == (reward == 0)
+    assert rltorch.solve(mdp, 0.5).value == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CSV.replace("terminal", "game over"), "column 'game over' looks like one"),
+        (UNMARKED.replace("use,worn", "use,worn."), "line 3: .* could end the episode or mean 'worn'"),
+        (UNMARKED.replace("use,worn", "use,7.0").replace("worn", "7"), "could end the episode or mean '7'"),
+    ],
+)
+def test_doubtful_ends_are_refused(text, message):
+    with pytest.raises(rltorch.UserError, match=message):
+        load(text)
+
+
+def test_a_run_on_a_file_resumes_from_elsewhere(monkeypatch, capsys):
+    load(CSV)
+    rltorch.train("env=file", "env.path=input.txt", steps=10, seeds=1, backend="eager", out="run", progress=True)
+    assert " on input.txt" in capsys.readouterr().out.splitlines()[0]
+    monkeypatch.chdir("run")
+    assert rltorch.train(resume=".", steps=20).steps == 20

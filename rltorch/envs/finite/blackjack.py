@@ -11,6 +11,7 @@ from itertools import product
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rltorch.envs.problem import Layout
 from rltorch.exact.mdp import MDP
@@ -53,9 +54,10 @@ def payoff(player: int, dealer: int, natural: bool, sab: bool) -> float:
     return -1 if mine < theirs else 0
 
 
-def model(natural: bool, sab: bool) -> MDP:
+def model(natural: bool, sab: bool, first: tuple[int, int, bool] | None = None) -> MDP:
+    """Episodes begin with a deal, or else in the observation `first`."""
     outcomes: list[tuple[float, ...]] = []
-    start, seen_as = np.zeros(STATES), torch.arange(STATES)
+    seen_as = torch.arange(STATES)
     hands = [(total, False) for total in range(4, 22)] + [(total, True) for total in (NATURAL, *range(12, 22))]
     for dealer, (total, soft) in product(CARDS, hands):
         here, hand = state(total, dealer, soft), (21 if total == NATURAL else total, soft)
@@ -65,10 +67,23 @@ def model(natural: bool, sab: bool) -> MDP:
         for card, p in CARDS.items():
             after, usable = add(hand, card)
             outcomes.append((here, HIT, state(after, dealer, usable), p, -(after > 21), after > 21))
+    start = state(*first) if first else deals()
+    return MDP(*np.array(outcomes).T, start=start, states=STATES, seen_as=seen_as)
+
+
+def deals() -> np.ndarray:
+    """[states]: the probability of being dealt each."""
+    start = np.zeros(STATES)
     for dealer, first, second in product(CARDS, repeat=3):
         total, soft = add(add((0, False), first), second)
         start[state(NATURAL if total == 21 else total, dealer, soft)] += CARDS[dealer] * CARDS[first] * CARDS[second]
-    return MDP(*np.array(outcomes).T, start=start, states=STATES, seen_as=seen_as)
+    return start
+
+
+def sticking_from(total: int) -> Tensor:
+    """[states]: the policy that hits below a total. Sutton and Barto evaluate it for 20."""
+    totals = torch.arange(STATES) // state(1, 0, False)
+    return torch.where((totals >= total) | (totals == NATURAL), STICK, HIT)
 
 
 def layout() -> Layout:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import islice
@@ -15,8 +16,14 @@ import numpy as np
 from rltorch.envs.finite.text import read_text
 from rltorch.errors import UserError
 from rltorch.exact.mdp import MDP, OutcomeError
+from rltorch.exact.outcomes import Outcomes
 
-COLUMNS = ("state", "action", "next_state", "probability", "reward", "terminal")
+NEEDED = ("state", "action", "next_state", "probability", "reward")
+HEADINGS = {  # by what a header may call them, without case, spaces, _ and -
+    **{name.replace("_", ""): name for name in NEEDED},
+    **{"idstatefrom": "state", "idaction": "action", "idstateto": "next_state"},  # CRAAM's
+    **dict.fromkeys(("terminal", "isterminal", "terminated", "done"), "terminal"),
+}
 TRUTHS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n", ""), False
 )
@@ -34,19 +41,49 @@ def read(path: Path, start: Any = None) -> MDP:
     starts = [_name(each, states) for each in given]
     if unknown := [name for name in starts if name not in states]:
         raise UserError(f"env.start={unknown[0]} is not a state of {path}. Its first state is {first!r}.")
-    columns = [
+    outcomes = Outcomes(
         table.column("state", states.__getitem__),
         table.column("action", actions.__getitem__),
         table.column("next_state", states.__getitem__),
         table.column("probability", number),
         table.column("reward", number),
-        table.column("terminal", _truth),
-    ]
+        table.column("terminal", _truth) if "terminal" in table.cells else np.zeros(len(table.lines)),
+    )
+    if "terminal" not in table.cells:
+        _check_unmarked_ends(table)
+        outcomes = outcomes._replace(terminated=outcomes.at_rest())
     try:
         weights = np.bincount([states[name] for name in starts], minlength=len(states)) / len(starts)
-        return MDP(*columns, start=weights, states=list(states), actions=list(actions))
+        return MDP(*outcomes, start=weights, states=list(states), actions=list(actions))
     except OutcomeError as error:
         raise UserError(f"{path}, line {table.lines[error.position]}: {error}") from None
+
+
+def _check_unmarked_ends(table: "_Table") -> None:
+    """A state with no rows is about to be read as an end. Refuse where the file seems to mean something else."""
+    for heading, cells in table.others.items():
+        if cells <= TRUTHS.keys() and any(TRUTHS[cell] for cell in cells):
+            raise UserError(
+                f"{table.path} has no column named terminal, and its column {heading!r} looks like one. "
+                "Rename that to terminal, or remove it."
+            )
+    with_rows = set(table.cells["state"])
+    by_gist = {_gist(name): name for name in with_rows}
+    for name in dict.fromkeys(table.cells["next_state"]):
+        if name not in with_rows and (alike := by_gist.get(_gist(name))):
+            raise table.fault(
+                "next_state",
+                name,
+                f"has no rows, so it could end the episode or mean {alike!r}. "
+                "Spell them alike, or add a terminal column",
+            )
+
+
+def _gist(name: str) -> Any:
+    """Equal for 1 and 1.0, and for names that differ only in spaces and punctuation."""
+    if NUMBER.fullmatch(name):
+        return float(name)
+    return tuple(re.findall(r"-?\d+|[^\W\d_]", unicodedata.normalize("NFKC", name))) or name
 
 
 def _name(start: Any, states: dict[str, int]) -> str:
@@ -59,7 +96,7 @@ def _name(start: Any, states: dict[str, int]) -> str:
 
 
 class _Table:
-    """The six columns as text, under the first line that names them all."""
+    """The columns as text, under the first line that names all that are needed."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.lines = path, list[int]()
@@ -67,7 +104,11 @@ class _Table:
         flat: list[str] = []  # a list a row would keep the garbage collector busy
         try:
             self.delimiter, header, skipped = self._find_header(text)
-            places = [header.index(name) for name in COLUMNS]
+            names = [name for name in (*NEEDED, "terminal") if name in header]
+            places = [header.index(name) for name in names]
+            # Only a file with no terminal column needs a look at its others.
+            spare = [] if "terminal" in names else [k for k in range(len(header)) if k not in places and header[k]]
+            self.others: dict[str, set[str]] = {header[k]: set() for k in spare}
             wanted, fewest, most = itemgetter(*places), max(places) + 1, len(header)
             reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=True)
             for row in reader:
@@ -78,26 +119,28 @@ class _Table:
                     hint = " Put quotes round a value that holds a comma." * (len(row) > most)
                     raise UserError(f"{path}, line {self.lines[-1]}: {len(row)} cells under a header of {most}.{hint}")
                 flat += wanted(row)
+                for k in spare:
+                    self.others[header[k]].add(row[k].strip().lower() if k < len(row) else "")
         except csv.Error as error:
             raise UserError(f"{path} is not a CSV file, or has an unclosed quote: {error}.") from None
         if not flat:
             raise UserError(f"{path} has no rows under its header.")
-        self.cells = {name: list(map(str.strip, flat[k :: len(COLUMNS)])) for k, name in enumerate(COLUMNS)}
+        self.cells = {name: list(map(str.strip, flat[k :: len(names)])) for k, name in enumerate(names)}
 
     def _find_header(self, text: io.StringIO) -> tuple[str, list[str], int]:
-        missing: Sequence[str] = COLUMNS
+        missing: Sequence[str] = NEEDED
         for number, line in enumerate(islice(text, 100), 1):
             for delimiter in ",;\t|":
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                header = [re.sub(r"^next[\s_-]*state$", "next_state", cell.strip().lower()) for cell in cells]
-                missing = min(missing, [name for name in COLUMNS if name not in header], key=len)
-                if twice := [name for name in COLUMNS if not missing and header.count(name) > 1]:
+                header = _headings(cells)
+                missing = min(missing, [name for name in NEEDED if name not in header], key=len)
+                if twice := [name for name in HEADINGS.values() if not missing and header.count(name) > 1]:
                     raise UserError(f"{self.path}, line {number}: two columns are named {twice[0]}. Rename one.")
                 if not missing:
                     while not header[-1]:
                         header.pop()
                     return delimiter, header, number
-        raise UserError(f"{self.path} has no column named {missing[0]}. Its header must name {', '.join(COLUMNS)}.")
+        raise UserError(f"{self.path} has no column named {missing[0]}. Its header must name {', '.join(NEEDED)}.")
 
     def column(self, name: str, parse: Callable[[str], Any]) -> np.ndarray:
         try:
@@ -110,6 +153,13 @@ class _Table:
         return UserError(
             f"{self.path}, line {self.lines[self.cells[name].index(cell)]}: the {name} {cell[:40]!r} {complaint}."
         )
+
+
+def _headings(cells: list[str]) -> list[str]:
+    """Our names for a header's cells. A column under its proper name leaves one under another name a mere extra."""
+    written = [cell.strip().lower() for cell in cells]
+    meant = [HEADINGS.get(re.sub(r"[\s_-]", "", cell), cell) for cell in written]
+    return [cell if name in written else name for cell, name in zip(written, meant, strict=True)]
 
 
 def _numbering(table: _Table, columns: list[str]) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from rltorch.envs.finite import gridworld
+from rltorch.envs.finite import gridworld, maps
 from rltorch.envs.problem import Layout
 from rltorch.exact.mdp import MDP
 
@@ -10,7 +10,7 @@ GAMMA = 1
 
 
 def build(
-    map: Annotated[list[str], gridworld.read_map] = ["..G", "...", "S.."],  # rows, or a text file  # noqa: B006
+    map: Annotated[list[str], maps.read] = ["..G", "...", "S.."],  # rows, or a text file  # noqa: B006
     blocked: Literal["illegal", "stay"] = "illegal",  # a move into a wall is illegal, or you stay
 ) -> tuple[MDP, Layout]:
-    return gridworld.build(map, blocked)
+    return gridworld.build(map, gridworld.Rules(blocked))
