@@ -19,7 +19,7 @@ from rltorch.exact.undiscounted import Rests, leave_or_rest
 class AverageSolution:
     mdp: MDP
     gain: Tensor  # [states]: the best reward per step
-    bias: Tensor  # [states]: how much more than its gain the policy earns from there, in all
+    bias: Tensor  # [states]: how much more than its gain `policy` earns from there, in all
     q: Tensor  # [states, actions]: reward - gain + the next state's bias
     policy: Tensor  # [states]
     error: Tensor  # [states]: the true gain is no further than this from `gain`
@@ -41,11 +41,10 @@ def average_reward(mdp: MDP) -> AverageSolution:
     time = np.append(model.acts, False).astype(float)
     best = best_gains(steps, time)
     error = _error(steps, best)
-    gain, bias = best.gain.value, best.run.centred(best.relative.value)
-    q = steps.reward - gain[steps.state] + steps.expected(bias[steps.target])
-    q = np.where(time[steps.state] > 0, q, 0)
-    gain_, bias_, error_ = (torch.from_numpy((x * time)[:-1]) for x in (gain, bias, error))
-    return AverageSolution(mdp, gain_, bias_, model.by_pair(q[:-1]), model.action(best.policy[:-1]), error_)
+    centred = best.run.centred(best.relative.value)
+    q = (steps.reward - best.gain.value[steps.state] + steps.expected(centred[steps.target])) * time[steps.state]
+    gain, bias, bound = (torch.from_numpy((x * time)[:-1]) for x in (best.gain.value, centred, error))
+    return AverageSolution(mdp, gain, bias, model.by_pair(q[:-1]), model.action(best.policy[:-1]), bound)
 
 
 def _restarting(model: Model) -> Steps:

@@ -4,7 +4,7 @@ import numpy as np
 
 from rltorch.exact import graph
 from rltorch.exact.equations import Equations
-from rltorch.exact.inverses import Jumps, quick_inverses
+from rltorch.exact.inverses import SMALL_LOOP, Jumps, quick_inverses
 from rltorch.exact.steps import EPSILON, Bounded, Steps
 
 
@@ -81,17 +81,21 @@ class LongRun:
 
     @np.errstate(all="ignore")
     def _homes(self, batched: bool) -> np.ndarray:
-        """The state that each loop enters most often. From a rare one, laps would be too long to add up."""
+        """The state where each loop spends most time. From a rare one, laps would be too long to add up."""
         chain = self.chain
         moves = self.looping[chain.source] & (chain.source != chain.target)
         source, chance = chain.source[moves], chain.probability[moves]
-        chance = (1 - 1e-8) * chance / np.bincount(source, chance)[source] if moves.any() else chance
+        out = np.bincount(source, chance, chain.states)
+        backwards = Jumps(chain.states, chain.target[moves], source, 0.9999 * chance / out[source])
         visits = np.ones(chain.states)
-        for inverse in quick_inverses(Jumps(chain.states, chain.target[moves], source, chance), batched):
+        for inverse in quick_inverses(backwards, batched):
             if np.isfinite(visits := inverse(np.ones(chain.states))).all():
+                # Those are the visits in some 10,000 moves. Each further pass tells rarer states apart.
+                for _ in range(5 if batched or chain.states <= SMALL_LOOP else 0):
+                    visits = inverse(visits)
                 break
         states = np.flatnonzero(self.looping)
-        states = states[np.argsort(-visits[states], kind="stable")]
+        states = states[np.argsort(-(visits / out)[states], kind="stable")]
         home = np.zeros(chain.states, dtype=bool)
         home[states[np.unique(self.label[states], return_index=True)[1]]] = True
         return home

@@ -1,10 +1,13 @@
 """A chain's Bellman equations, solved to the last digit in every state, however the states' values differ in size."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rltorch.exact.inverses import Inverse, Jumps, Reduction, quick_inverses
 from rltorch.exact.steps import EPSILON, TINY, Bounded, Steps
 
+Tolerance = Callable[[np.ndarray], np.ndarray | float]  # from values to the residuals that may remain
 PASSES = 12  # of refinement, before a method counts as having failed
 
 
@@ -26,19 +29,21 @@ class Equations:
         self.inverse = self._next_inverse()
 
     def values(self, reward: np.ndarray) -> np.ndarray:
-        return self._solve(self.chain.paying(reward)).value
+        """To thirteen digits."""
+        slack = 1e-13 * self.leak * self.out
+        return self._solve(self.chain.paying(reward), lambda value: slack * np.abs(value)).value
 
     def solve(self, reward: np.ndarray, stake: np.ndarray) -> Bounded:
         """The values with a bound on their error, which is the value of being paid the residuals."""
-        value, rest, residual = self._solve(self.chain.paying(reward, stake))
+        value, rest, residual = self._solve(self.chain.paying(reward, stake), lambda _: 0)
         return Bounded(value, rest, self.at_least(residual))
 
     def at_least(self, reward: np.ndarray) -> np.ndarray:
         """An upper bound on the values of positive rewards, within a small factor."""
-        return 1.5 * np.abs(self._solve(self.chain.paying(reward), enough=reward / 4).value)
+        return 1.5 * np.abs(self._solve(self.chain.paying(reward), lambda _: reward / 4).value)
 
     @np.errstate(all="ignore")  # a method that fails may overflow
-    def _solve(self, chain: Steps, enough: np.ndarray | float = 0) -> Bounded:
+    def _solve(self, chain: Steps, enough: Tolerance) -> Bounded:
         """The `error` here is that of each equation, not of each value."""
         while not isinstance(self.inverse, Reduction):
             if found := self._refine(chain, enough):
@@ -47,7 +52,7 @@ class Equations:
         rounding = 4 * len(self.inverse.rounds) * chain.rounding.max()
         return Bounded(self.inverse(chain.reward / self.out), np.zeros(chain.states), rounding * chain.stake + TINY)
 
-    def _refine(self, chain: Steps, enough: np.ndarray | float) -> Bounded | None:
+    def _refine(self, chain: Steps, enough: Tolerance) -> Bounded | None:
         """Solve again for what is left over, until that is no more than rounding in every state."""
         value = rest = np.zeros(chain.states)
         left = chain.reward
@@ -56,7 +61,7 @@ class Equations:
             if not np.isfinite(value).all():
                 break
             residual, noise = chain.advantages(value, rest, self.gamma)
-            settled = noise + enough + 4 * EPSILON**2 * self.out * np.abs(value)
+            settled = noise + enough(value) + 4 * EPSILON**2 * self.out * np.abs(value)
             if (np.abs(residual) <= settled).all():
                 return Bounded(value, rest, np.abs(residual) + noise)
             # Rounding in a large value must not drown what is left in a small one.

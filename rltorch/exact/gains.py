@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltorch.exact.chain import LongRun
-from rltorch.exact.optimum import Uncertain
+from rltorch.exact.optimum import Uncertain, growing, improved
 from rltorch.exact.steps import EPSILON, Bounded, Steps
 
 
@@ -22,15 +22,15 @@ class Gains(NamedTuple):
 def best_gains(steps: Steps, time: np.ndarray | None = None) -> Gains:
     """`time` is how long a step from each state takes."""
     time = np.ones(steps.states) if time is None else time
-    policy, seen = steps.best(steps.reward), set()
+    policy, seen, sweeps = steps.best(steps.reward), set(), growing()
     while (key := hash(policy.tobytes())) not in seen:
         seen.add(key)
         run = LongRun(steps.take(policy), time)
         gain = run.gain()
         rise = _rise(steps, gain)
         rise[policy] = 0
-        if (better := steps.highest(rise) > 0).any():  # first head for a loop that pays more
-            policy = np.where(better, steps.best(rise), policy)
+        if (rise > 0).any():  # first head for a loop that pays more
+            policy, _ = improved(steps, 1, rise, policy, next(sweeps))
             continue
 
         relative, charge = run.relative_values(gain), (gain.value * time)[steps.state]
@@ -41,16 +41,16 @@ def best_gains(steps: Steps, time: np.ndarray | None = None) -> Gains:
             break
         sure = np.where(rise < 0, -np.inf, advantage - doubt)
         sure[policy] = 0
-        if not (better := steps.highest(sure) > 0).any():
+        if not (sure > 0).any():
             return Gains(policy, run, gain, relative, advantage, noise, doubt)
-        policy = np.where(better, steps.best(sure), policy)
+        policy, _ = improved(steps, 1, sure, policy, next(sweeps))
     raise Uncertain
 
 
 def _rise(steps: Steps, gain: Bounded) -> np.ndarray:
-    """[rows]: the expected change in the gain, or 0 where rounding can account for it."""
+    """[rows]: the least that the gain can be expected to change by, or 0 where rounding can account for it."""
     error = gain.error + EPSILON * np.abs(gain.value)
     change, doubt = gain.value[steps.target] - gain.value[steps.source], error[steps.target] + error[steps.source]
     real = np.abs(change) > doubt
-    rise = steps.expected(change * real)
-    return np.where(np.abs(rise) > steps.expected(doubt * real), rise, 0)
+    rise, margin = steps.expected(change * real), steps.expected(doubt * real)
+    return np.where(np.abs(rise) > margin, rise - margin, 0)

@@ -104,7 +104,7 @@ class _Induction:
     def __init__(self, steps: Steps, gamma: float) -> None:
         self.steps, self.gamma, self.sweeps = steps, gamma, 0
         self.flow, self.noise = gamma * steps.flow, steps.rounding * steps.stake + TINY
-        self.rounding = steps.rounding.max()
+        self.rounding, self.leaks = steps.rounding.max(), bool(steps.leak(gamma).any())
         self.period = self.skipped = self.skipped_from = 0
 
     def back_up(self, after: Stage) -> tuple[Stage, np.ndarray, np.ndarray]:
@@ -125,9 +125,9 @@ class _Induction:
         while left < horizon:
             after, stage, left = stage, self.step(stage), left + 1
             rise, period = stage.v - after.v, left - marked
-            if not self.skipped and not rise.any():
-                return self._skip(self._settled(stage, horizon - left), left, 1, horizon - left)
-            worth_trying = not tried and 2 * period >= marked and horizon - left > 5 * period
+            if not self.skipped and left % 4 == 2 and (later := self._levelled(stage, rise, horizon - left)):
+                return self._skip(later, left, 1, horizon - left)
+            worth_trying = not tried and 2 * period >= marked and period >= 8 and horizon - left > 5 * period
             if worth_trying and (np.abs(rise - mark_rise) <= 16 * self.rounding * np.abs(stage.v)).all():
                 tried, periods = True, (horizon - left) // period
                 if later := self._extrapolated(stage, stage.v - mark.v, period, periods):
@@ -140,10 +140,16 @@ class _Induction:
         self.skipped_from, self.period, self.skipped = left, period, period * periods
         return later
 
-    def _settled(self, stage: Stage, sweeps: int) -> Stage:
-        """More sweeps would give the same bits, though each could hide a change below rounding."""
-        hidden = self.back_up(Stage(stage.v, np.zeros_like(stage.v)))[0].error.max()
-        return Stage(stage.v, np.full_like(stage.v, stage.error.max() + sweeps * hidden))
+    def _levelled(self, stage: Stage, rise: np.ndarray, sweeps: int) -> Stage | None:
+        """No later sweep changes a value by more than this one's highest rise, nor by less than its lowest."""
+        low, high = rise.min(), rise.max()
+        if self.leaks:
+            low, high = min(low, 0), max(high, 0)
+        v, spread = stage.v + sweeps * (low + high) / 2, sweeps * (high - low)
+        if spread > 1e-12 * np.abs(v).min():
+            return None
+        hidden = self.back_up(Stage(stage.v, np.zeros_like(v)))[0].error.max()  # a rise that rounding took
+        return Stage(v, stage.error.max() + spread + sweeps * hidden + EPSILON * np.abs(v))
 
     def _extrapolated(self, stage: Stage, rise: np.ndarray, period: int, periods: int) -> Stage | None:
         """Backups are convex: if they follow a line at both its ends and in its middle, they do so throughout."""

@@ -17,6 +17,7 @@ from rltorch.exact import graph
 Inverse = Callable[[np.ndarray], np.ndarray]
 DENSE = 100  # states, up to which a sparse matrix costs more than it saves
 SMALL_LOOP = 300  # states that lead to each other, up to which factors are cheap in any order
+SMALL_GRID = 50_000  # states, up to which factors are cheap if jumps are short
 
 
 class Jumps(NamedTuple):
@@ -44,7 +45,9 @@ def quick_inverses(jumps: Jumps, batched: bool = False) -> Iterator[Inverse]:
         if one_way or np.bincount(label).max() <= SMALL_LOOP:
             yield _factors(jumps, np.argsort(label, kind="stable"), "NATURAL")
         else:
-            yield partial(_iterate, sparse.eye_array(jumps.states, format="csr") - jumps.matrix())
+            like_a_grid = np.abs(jumps.source - jumps.target).mean() ** 2 <= jumps.states <= SMALL_GRID
+            if not like_a_grid:
+                yield partial(_iterate, sparse.eye_array(jumps.states, format="csr") - jumps.matrix())
             yield _factors(jumps, np.arange(jumps.states), "COLAMD")
 
 
@@ -91,7 +94,7 @@ def _iterate(matrix: sparse.csr_array, b: np.ndarray) -> np.ndarray:
     if size == 0:
         return b
     b = b / size  # the methods' tests for a breakdown are absolute
-    for method in (partial(linalg.bicgstab, maxiter=200), partial(linalg.lgmres, maxiter=5)):
+    for method in (partial(linalg.bicgstab, maxiter=200), partial(linalg.gcrotmk, maxiter=10)):
         x, _ = method(matrix, b, rtol=1e-9)
         if np.linalg.norm(matrix @ x - b) <= 1e-3 * np.linalg.norm(b):
             return np.asarray(x * size)

@@ -40,7 +40,7 @@ class Optimum(NamedTuple):
 
 def growing() -> Iterator[int]:
     """Sweeps for each round. One is Howard's method, which needs a round for every state of a corridor."""
-    return (4 ** min(k, 10) for k in count())
+    return (4 ** min(k, 6) for k in count())
 
 
 def optimise(steps: Steps, gamma: float, policy: np.ndarray, sweeps: Iterable[int]) -> Optimum:
@@ -94,12 +94,14 @@ def _iterate(
         sure[held.policy] = 0
         if not (sure > 0).any():
             return held, rounds, swept + 1
-        policy, used = _sweep(steps, gamma, sure, held.policy, most)
+        policy, used = improved(steps, gamma, sure, held.policy, most)
         held, swept = _evaluate(steps, gamma, policy), swept + used
     raise Uncertain
 
 
-def _sweep(steps: Steps, gamma: float, advantage: np.ndarray, policy: np.ndarray, most: int) -> tuple[np.ndarray, int]:
+def improved(
+    steps: Steps, gamma: float, advantage: np.ndarray, policy: np.ndarray, most: int
+) -> tuple[np.ndarray, int]:
     """Value iteration on what can be gained over a policy, until a sweep changes no action."""
     q, used = advantage, 1
     while (better := (gained := steps.highest(q)) > q[policy] * (1 + 1e-12)).any():
@@ -121,6 +123,10 @@ def _headroom(
     left, size = advantage + noise, np.abs(best.v.value)
     if gamma < 1 and (anywhere := max(left.max(), 0) / (1 - gamma)) <= TIGHT * size.min():
         return np.full(steps.states, anywhere), best
+    contenders = left + steps.doubt(best.v.error, gamma) > 0
+    contenders[best.policy] = False
+    if not contenders.any():  # the policy is optimal beyond doubt
+        return best.v.error, best
     above, rival = np.zeros(steps.states), best
     for depth in range(4):
         room = 4 * noise

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rltorch.exact import chain, graph
+from rltorch.exact import chain, graph, series
 from rltorch.exact.equations import IllConditioned
 from rltorch.exact.inverses import SMALL_LOOP
 from rltorch.exact.mdp import MDP
 from rltorch.exact.model import model_of
-from rltorch.exact.steps import EPSILON, Steps
+from rltorch.exact.steps import Steps
 
 BATCH = 30_000  # states of all policies together: as many as fit the cache
 SHALLOW = 200  # the most layers that are worth a call each
@@ -51,15 +51,18 @@ class Scorer:
             self.successor[table.row] = table.target
             self.few_starts = states > 1000 + 10 * np.count_nonzero(self.start)
             self.method, self.batched = self._single_path, True
-            self.cost = 100 + (8 if self.few_starts else 25) * states
+            self.cost = 200 + (6 if self.few_starts else 22) * states
             return
         largest_loop = np.bincount(graph.components(table.source, table.target, states)).max()
         self.layers = _layers(table, min(horizon, SHALLOW)) if largest_loop == 1 else []
         self.batched = largest_loop <= SMALL_LOOP
         if self.layers:
-            self.method, self.cost = self._layered, 100 + 10 * states + edges // 2
+            self.method, self.cost = self._layered, 200 + 6 * states + edges // 3
         else:
-            self.method, self.cost = self._branching, 150 * (states + edges // self.actions)
+            depth = graph.hops(table.source, table.target, np.arange(states) == self.start.argmax())
+            sweeps = min(horizon, 32 + 6 * int(depth[depth < np.inf].max()))
+            self.method = self._branching
+            self.cost = (states + edges // self.actions) * ((100 if self.batched else 40) + sweeps // 3)
 
     def __call__(self, policies: Tensor, gamma: float) -> Scores:
         """`policies` is [policies, observations] of actions."""
@@ -98,17 +101,18 @@ class Scorer:
         if self.few_starts:
             nodes = graph.followed(jump, np.append(starts, end))
             jump, starts, rows = np.searchsorted(nodes, jump[nodes]), np.searchsorted(nodes, starts), rows[nodes[:-1]]
-        paths = _follow(jump, np.append(self.table.reward[rows], 0), starts, gamma, self.horizon, len(self.states))
+        reward = np.append(self.table.reward[rows], 0)
+        value, total, endless, gain = series.follow(jump, reward, starts, gamma, self.horizon, len(self.states))
         if gamma == 1 and not self.one_signed:  # the sign of a loop's sum may be rounding
-            paths.value[paths.endless] = np.nan
-        endless = np.asarray(paths.endless.reshape(len(pairs), -1).any(1))
-        scores = Scores(self._mean(paths.value), self._mean(paths.total), endless, self._mean(paths.gain))
+            value[endless] = np.nan
+        endless = np.asarray(endless.reshape(len(pairs), -1).any(1))
+        scores = Scores(self._mean(value), self._mean(total), endless, self._mean(gain))
         self._complete(scores, pairs, gamma)
         return scores
 
     def _branching(self, pairs: np.ndarray, gamma: float) -> Scores:
         chains, owner, start = self._side_by_side(pairs)
-        value, total, gain = _sweep(chains, owner, start, gamma, self.horizon)
+        value, total, gain = series.sweep(chains, owner, start, gamma, self.horizon)
         scores = Scores(value, total, np.bincount(owner, chain.stuck(chains)) > 0, gain)
         self._complete(scores, pairs, gamma)
         return scores
@@ -154,7 +158,7 @@ class Scorer:
 
 
 def _layers(table: Steps, most: int) -> list[tuple[np.ndarray, Steps]]:
-    """Groups of states, with their rows, that lead only to earlier groups. None if that takes more than `most`."""
+    """Groups of states, with their rows, that lead only to earlier groups. Empty if that takes more than `most`."""
     layers: list[tuple[np.ndarray, Steps]] = []
     waiting = np.ones(table.states, dtype=bool)
     while waiting.any():
@@ -164,80 +168,6 @@ def _layers(table: Steps, most: int) -> list[tuple[np.ndarray, Steps]]:
         layers.append((np.flatnonzero(ready), table.take(np.flatnonzero(ready[table.state]))))
         waiting &= ~ready
     return layers
-
-
-def _follow(jump: np.ndarray, reward: np.ndarray, starts: np.ndarray, gamma: float, horizon: int, size: int) -> Scores:
-    """Scores for each start. A path is done once a jump takes it to a node that the same jump leads back to.
-
-    That never happens on a loop whose length is not a power of two, and its value and gain are left as NaN.
-    """
-    value, gain = np.full((2, len(starts)), np.nan)
-    total, endless = np.zeros(len(starts)), np.ones(len(starts), dtype=bool)
-    plain = discounted = reward
-    paths, here, length = np.arange(len(starts)), starts, 1  # `here`: after the steps that `total` has so far
-    while True:
-        landed = jump[starts]
-        done = jump[landed] == landed
-        if done.any() and (length >= 16 or length >= size):
-            finished, origin, loop = paths[done], starts[done], landed[done]
-            if gamma == 1:
-                value[finished] = np.where(plain[loop] == 0, plain[origin], np.copysign(np.inf, plain[loop]))
-            else:
-                lost = -np.expm1(length * np.log(gamma)) if gamma else 1
-                value[finished] = discounted[origin] + gamma**length * discounted[loop] / lost
-            endless[finished], gain[finished] = loop != len(jump) - 1, plain[loop] / length
-            if jumps := horizon // length:
-                total[finished] += plain[here[done]] + (jumps - 1) * plain[jump[here[done]]]
-            paths, starts, here = paths[~done], starts[~done], here[~done]
-        if horizon & length:
-            total[paths] += plain[here]
-            here = jump[here]
-        if not len(paths) or (2 * length > horizon and length >= size):
-            return Scores(value, total, endless, gain)
-        plain = plain + plain[jump]
-        discounted = plain if gamma == 1 else discounted + gamma**length * discounted[jump]
-        jump, length = jump[jump], 2 * length
-
-
-def _sweep(
-    chains: Steps, owner: np.ndarray, start: np.ndarray, gamma: float, horizon: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each policy's value, total and gain, by adding up the expected reward of each step.
-
-    Once each step pays a fixed share of the last, the rest is a geometric series. Without that, only the total is
-    known, and the others are left as NaN.
-    """
-    first, starts = np.searchsorted(owner, np.arange(owner[-1] + 1)), np.flatnonzero(start)
-    value, total, gain = np.full((3, len(first)), np.nan)
-    plain, discounted = np.zeros((2, len(starts)))
-    paid, flow = chains.reward, chains.flow
-    rounding = 4 * np.maximum.reduceat(chains.rounding, first)
-
-    def mean(by_start: np.ndarray) -> np.ndarray:
-        return np.bincount(owner[starts], by_start * start[starts])
-
-    for t in range(1, horizon + 1):
-        now = paid[starts]
-        plain += now
-        discounted += gamma ** (t - 1) * now
-        paid, before = flow @ paid, paid
-        if t % 32 or t == horizon:
-            continue
-        size, left = np.maximum.reduceat(np.abs(before), first), horizon - t
-        share = np.minimum(np.maximum.reduceat(np.abs(paid), first) / (size + 1e-300), 1)
-        miss = np.abs(paid - share[owner] * before)
-        steady = np.maximum.reduceat(miss - rounding[owner] * np.abs(paid), first) <= 0
-        negligible = np.maximum.reduceat(miss, first) * left**2 <= EPSILON * np.abs(mean(plain))
-        if (done := (steady | negligible) & np.isnan(total)).any():
-            rate, upcoming = np.minimum(np.log(share + 1e-300), -1e-300), mean(paid[starts])
-            total[done] = (mean(plain) + upcoming * (np.expm1(left * rate) / np.expm1(rate)))[done]
-            known = done & steady & (gamma * share <= 0.999)
-            value[known] = mean(discounted)[known] + gamma**t * upcoming[known] / (1 - gamma * share[known])
-            level = done & (np.maximum.reduceat(paid, first) - np.minimum.reduceat(paid, first) <= 1e-13 * size)
-            gain[level] = upcoming[level]
-            if not np.isnan(total).any():
-                break
-    return value, np.where(np.isnan(total), mean(plain), total), gain
 
 
 def _rounded(x: np.ndarray) -> np.ndarray:
