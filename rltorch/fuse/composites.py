@@ -169,7 +169,8 @@ def _bucketize(x: Tensor, boundaries: Tensor, out_int32: bool = False, right: bo
 
 
 def _index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
-    return x.movedim(dim, 0)[index].movedim(0, dim)
+    before: list[Any] = [slice(None)] * (dim % x.ndim)
+    return x[(*before, index)]
 
 
 COMPOSITES: dict[str, Callable[..., Any]] = {

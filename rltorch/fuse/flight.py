@@ -85,8 +85,13 @@ class Flight:
         offset, mask, *values = node.args
         if mask.equals(True):
             self.write_all(node)
-        else:
-            with self.each_lane(self.get(mask), [offset, *values]) as (lane, _):
+            return
+        w, lanes = self.w, self.get(mask)
+        some_idle = self.any([w.binary("xor", part, w.splat(self.width, torch.bool, True)) for part in lanes])
+        with w.when(w.binary("xor", some_idle, 1)):
+            self.write_all(node)
+        if not self.alone:
+            with w.when(some_idle), self.each_lane(lanes, [offset, *values]) as (lane, _):
                 lane.write_all(node)
 
     def write_all(self, node: Node) -> None:
@@ -180,10 +185,6 @@ class Flight:
     def each_lane(self, mask: Parts, used: list[Node]) -> Iterator[tuple["Flight", str]]:
         """Visit the lanes of a mask in order. Gives a flight of one lane, which knows the `used`, and its number."""
         w = self.w
-        if self.alone:
-            with w.when(self.any(mask)):
-                yield self, "i64 0"
-            return
         arrays = {node: memory.set_down(w, self.get(node)) for node in dict.fromkeys(used) if node.op != "const"}
         bits = "i64 0"
         for part, lanes in enumerate(mask):

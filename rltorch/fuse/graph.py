@@ -54,7 +54,8 @@ class Graph:
     def const(self, value: float, dtype: torch.dtype) -> Node:
         key = (dtype, repr(value))
         if key not in self._constants:
-            rounded = torch.tensor(value, dtype=dtype).item()
+            wide = torch.float64 if dtype.is_floating_point else torch.int64 if dtype == torch.int32 else dtype
+            rounded = torch.tensor(value, dtype=wide).to(dtype).item()  # an int32 wraps, as in PyTorch's arithmetic
             node = Node("const", dtype, attr=rounded)
             self._constants[key] = self._constants.setdefault((dtype, repr(rounded)), node)
         return self._constants[key]

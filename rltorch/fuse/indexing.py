@@ -55,7 +55,7 @@ def _cells(bindings: Bindings, table: Tensor, index: Any) -> tuple[tuple[int, ..
     for nodes in together:
         offset = g.const(0, dtype)
         for dim, node in zip(dims, nodes, strict=True):
-            term = g.add("mul", dtype, position(g, node, view.shape[dim], dtype), g.const(view.stride(dim), dtype))
+            term = g.add("mul", dtype, _position(g, node, view.shape[dim], dtype), g.const(view.stride(dim), dtype))
             offset = g.add("add", dtype, offset, term)
         for stretch in stretches:
             start = g.add("add", dtype, offset, g.const(int(stretch[0]), dtype))
@@ -83,12 +83,14 @@ def _is_integer(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def position(g: Graph, index: Node, size: int, dtype: torch.dtype) -> Node:
+def _position(g: Graph, index: Node, size: int, dtype: torch.dtype) -> Node:
     """A negative int64 index counts from the end. An int32 is the fast kind, and must not be negative."""
     if index.dtype not in (torch.int32, torch.int64):
         raise Unsupported(f"an index of {index.dtype}")
     node = g.cast(index, dtype)
-    if index.dtype == torch.int32 and index.op != "const":
-        return node
-    wrapped = g.add("add", dtype, node, g.const(size, dtype))
-    return g.add("select", dtype, g.add("lt", torch.bool, node, g.const(0, dtype)), wrapped, node)
+    return node if index.dtype == torch.int32 and index.op != "const" else wrapped(g, node, size)
+
+
+def wrapped(g: Graph, index: Node, size: int) -> Node:
+    negative = g.add("lt", torch.bool, index, g.const(0, index.dtype))
+    return g.add("select", index.dtype, negative, g.add("add", index.dtype, index, g.const(size, index.dtype)), index)

@@ -108,10 +108,8 @@ def _split(bindings: Bindings, x: Tensor, index: Any) -> tuple[tuple[Any, ...], 
     batch, *rest = index
     if not isinstance(batch, Tensor) or batch in bindings or batch.tolist() != list(range(bindings.lanes)):
         raise Unsupported("a tensor indexed by a mask, or across the batch dimension")
-    if any(tensor.ndim != 1 or tensor.dtype == torch.bool for tensor in tensors):
+    if any(tensor.ndim != 1 or tensor.dtype not in (torch.int32, torch.int64) for tensor in tensors):
         raise Unsupported("a row indexed by anything but one integer for each element of the batch")
     fixed, arrays = indexing.separate(x, (slice(None), *(bindings.lane(i) if torch.is_tensor(i) else i for i in rest)))
-    sizes = x[fixed].shape
-    return fixed, {
-        dim: indexing.position(bindings.graph, i.item(), sizes[dim], torch.int32) for dim, i in arrays.items()
-    }
+    g, sizes = bindings.graph, x[fixed].shape
+    return fixed, {dim: indexing.wrapped(g, g.cast(i.item(), torch.int32), sizes[dim]) for dim, i in arrays.items()}

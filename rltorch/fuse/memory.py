@@ -38,10 +38,8 @@ def pick_up(w: Writer, array: str, start: str | int, width: int, dtype: torch.dt
 def pointers(w: Writer, table: str, element: str, offsets: str, last: int) -> list[str]:
     """Each lane's row. An offset outside 0 to `last` becomes `last`, so no data can lead outside the table."""
     count, integer = shape_of(offsets)
-    if count == 1:  # a branch that is never taken costs a lone lane less time than a minimum
-        offset = w.element(offsets, 0)
-        inside = w.let("i1", f"icmp ule {offset}, {last}")
-        scalars = [w.let(integer, f"select {inside}, {offset}, {integer} {last}, {LIKELY}")]
+    if count == 1:
+        scalars = [w.once((offsets, last), lambda: _clamped(w, offsets, last))]
     else:
         offsets = w.intrinsic("umin", offsets, w.splat(count, torch.int32 if integer == "i32" else torch.int64, last))
         # Moving 64 bits at a time out of the vector halves the moves.
@@ -52,6 +50,13 @@ def pointers(w: Writer, table: str, element: str, offsets: str, last: int) -> li
                 half for word in scalars for half in (w.binary("and", word, 2**32 - 1), w.binary("lshr", word, 32))
             ]
     return [w.offset(table, element, w.convert("zext", scalar, "i64")) for scalar in scalars]
+
+
+def _clamped(w: Writer, offsets: str, last: int) -> str:
+    """A branch that is never taken costs a lone lane less time than a minimum."""
+    offset = w.convert("zext", w.element(offsets, 0), "i64")
+    inside = w.let("i1", f"icmp ule {offset}, {last}")
+    return w.let("i64", f"select {inside}, {offset}, i64 {last}, {LIKELY}")
 
 
 def load_rows(w: Writer, rows: list[str], element: str, length: int) -> list[str]:

@@ -51,8 +51,8 @@ class NativeLoop(ABC):
         self.device = leaves[0].device
         if any(t.device != self.device or not t.is_contiguous() for t in leaves + graph.tables):
             raise Unsupported("a tensor that is on another device, or not contiguous")
-        if any(leaf.shape != leaves[0].shape for leaf in leaves) or len({t.data_ptr() for t in leaves}) < len(leaves):
-            raise Unsupported("lane tensors that differ in length, or share memory")
+        if any(t.shape != (len(leaves[0]),) for t in leaves) or len({t.data_ptr() for t in leaves}) < len(leaves):
+            raise Unsupported("lane tensors that are not vectors of one length, or that share memory")
         for node in graph.nodes:
             if group > 1 and node.op == "repeat" and tables_written([node]):
                 raise Unsupported("a loop that writes to a table which lanes share", node.place)

@@ -25,7 +25,7 @@ C_FUNCTIONS = (
 )  # fmt: skip
 
 
-def cast(g: Graph, dtype: torch.dtype, x: Any, *_: Any, **__: Any) -> Nodes:
+def cast(g: Graph, dtype: torch.dtype, x: Any) -> Nodes:
     if not isinstance(x, Nodes):
         return np.array(g.const(x, dtype))
     return each(lambda node: g.cast(node, dtype), x)

@@ -102,7 +102,7 @@ class PythonState:
             if _is_users(value):
                 yield from enumerate(value.__bases__)
                 for name, part in vars(value).items():
-                    if name == "__call__" or not name.startswith("_"):
+                    if name == "__call__" or not name.startswith("__"):
                         yield name, self._kept(part, partial(_reset, value, name))
         elif isinstance(value, SimpleNamespace) or _library(type(value)) not in LIBRARIES:
             yield from enumerate([getattr(value, "__dict__", None), type(value)])

@@ -151,6 +151,8 @@ class Tracer(TorchFunctionMode):
             found = self.call(_checked(name, COMPOSITES[name], args, kwargs))
             if found is not NotImplemented:
                 return self.bindings.lane(found)
+        if name == "to":  # the result has told us all that the other arguments say
+            args, kwargs = args[:1], {}
         operand = partial(self.bindings.operand, ndim=result.ndim)
         args = [operand(x) if isinstance(x, Tensor) else x for x in args]
         kwargs = {key: operand(x) if isinstance(x, Tensor) else x for key, x in kwargs.items()}

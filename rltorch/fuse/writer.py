@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -35,7 +35,20 @@ class Writer:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
         self._serial = itertools.count()
+        self._made: dict[Hashable, str] = {}
         self._exits: list[str] = []  # the label after each open loop
+
+    def once(self, key: Hashable, make: Callable[[], str]) -> str:
+        """`make()`, unless every path to here has already made the value of this key."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    @contextmanager
+    def _sometimes(self) -> Iterator[None]:
+        made, self._made = self._made, dict(self._made)
+        yield
+        self._made = made
 
     def do(self, instruction: str) -> None:
         self.lines.append(instruction)
@@ -110,7 +123,8 @@ class Writer:
         body, after = f"b{next(self._serial)}", f"b{next(self._serial)}"
         weights = f", {UNLIKELY}" if unlikely else ""
         self.do(f"br {condition}, label %{body}, label %{after}{weights}\n{body}:")
-        yield
+        with self._sometimes():
+            yield
         self.do(f"br label %{after}\n{after}:")
 
     @contextmanager
@@ -118,7 +132,8 @@ class Writer:
         head = f"b{next(self._serial)}"
         self._exits.append(f"b{next(self._serial)}")
         self.do(f"br label %{head}\n{head}:")
-        yield
+        with self._sometimes():
+            yield
         self.do(f"br label %{head}\n{self._exits.pop()}:")
 
     def leave(self, condition: str) -> None:

@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rltorch import fuse
 from rltorch.fuse import cpu, cuda
@@ -107,9 +109,10 @@ def build(program, lanes=29):
     return step, (numbers, shuffled(numbers * 7654321), torch.zeros(lanes)), table
 
 
-def assert_equal_to_eager(program, make_loop):
+def assert_equal_to_eager(program, plan):
     step, lanes, table = build(program)
-    make_loop(step, lanes).advance(9)
+    graph = trace(step, lanes, reread="if hit" if plan == "one lane" else "never")
+    cpu.CpuLoop(graph, lanes, 1, PLANS[plan], threads=1).advance(9)
     eager_step, eager_lanes, eager_table = build(program)
     fuse.EagerLoop(eager_step, eager_lanes).advance(9)
     assert table.any()
@@ -119,10 +122,58 @@ def assert_equal_to_eager(program, make_loop):
 @pytest.mark.parametrize("plan", PLANS)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program_matches_eager(name, plan):
-    reread = "if hit" if plan == "one lane" else "never"
-    assert_equal_to_eager(
-        PROGRAMS[name], lambda step, lanes: cpu.CpuLoop(trace(step, lanes, reread=reread), lanes, 1, PLANS[plan], 1)
-    )
+    assert_equal_to_eager(PROGRAMS[name], plan)
+
+
+PLACES, COUNTS = st.integers(0, 2), st.sampled_from(["constant", "masked", "random", "until"])
+STATEMENTS = st.recursive(
+    st.tuples(st.sampled_from(["row", "cell", "rare", "store", "masked store", "add", "shuffle"]), PLACES),
+    lambda inner: st.tuples(st.tuples(COUNTS, PLACES), st.lists(inner, min_size=1, max_size=5)),
+    max_leaves=8,
+)
+
+
+def interpret(statements, table, lane, noise, x, active):
+    """Places repeat, so that rows are read again after stores and loops."""
+    halves = table.view(-1, 2, SIZE // 2)
+    for kind, argument in statements:
+        if isinstance(kind, tuple):
+            kind, place = kind
+            small = digit(noise, 20 + place) & 3
+            count = {"masked": torch.where(small > 0, 2, 0).int(), "random": small}.get(kind, torch.full_like(lane, 2))
+
+            def body(i, inner, carry, statements=argument):
+                return interpret(statements, table, lane, *carry, inner)
+
+            until = (lambda carry: table[lane, digit(carry[0])] > carry[1]) if kind == "until" else None
+            noise, x = fuse.repeat(count * active, body, (noise, x), until)
+            continue
+        row = (lane, digit(noise, 12 + argument) & 1)
+        cell = (*row, digit(noise, 18 + argument) & 3)
+        if kind == "row":
+            x = x * 0.5 + halves[row].amax(-1)
+        elif kind == "cell":
+            x = x * 0.25 - halves[cell]
+        elif kind == "rare":
+            x = fuse.rarely(noise > 2**30, lambda row=row: halves[row], x[:, None].expand(-1, 4)).amin(-1)
+        elif kind == "add":
+            fuse.accumulate(halves, cell, torch.where(active, x, 0))
+        elif kind == "shuffle":
+            noise = shuffled(noise)
+        else:
+            fuse.store(halves, cell, x + 1, where=active if kind == "store" else active & (noise < 0))
+    return noise, x
+
+
+@given(st.lists(STATEMENTS, min_size=3, max_size=7), st.sampled_from(list(PLANS)))
+def test_any_program_matches_eager(statements, plan):
+    def program(table, lane, noise):
+        everyone = torch.ones_like(lane, dtype=torch.bool)
+        return interpret([("row", 0), *statements, ("row", 0), ("store", 1)], table, lane, noise, lane * 1.0, everyone)[
+            1
+        ]
+
+    assert_equal_to_eager(program, plan)
 
 
 @pytest.mark.parametrize("name", ["masked row", "nested", "until"])
