@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from rltorch import fuse
@@ -157,15 +157,16 @@ def interpret(statements, table, lane, noise, x, active):
         elif kind == "rare":
             x = fuse.rarely(noise > 2**30, lambda row=row: halves[row], x[:, None].expand(-1, 4)).amin(-1)
         elif kind == "add":
-            fuse.accumulate(halves, cell, torch.where(active, x, 0))
+            fuse.accumulate(halves, cell, torch.where(active, x.clamp(-1, 1), 0))
         elif kind == "shuffle":
             noise = shuffled(noise)
         else:
-            fuse.store(halves, cell, x + 1, where=active if kind == "store" else active & (noise < 0))
+            fuse.store(halves, cell, x % 7 + 1, where=active if kind == "store" else active & (noise < 0))
     return noise, x
 
 
 @given(st.lists(STATEMENTS, min_size=3, max_size=7), st.sampled_from(list(PLANS)))
+@settings(phases=[Phase.generate])  # shrinking would compile thousands of programs
 def test_any_program_matches_eager(statements, plan):
     def program(table, lane, noise):
         everyone = torch.ones_like(lane, dtype=torch.bool)
