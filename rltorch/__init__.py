@@ -1,37 +1,42 @@
 """Tabular reinforcement learning in PyTorch: many seeds at once, graded against the exact optimum."""
 
+import ast
 import importlib
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-# Names are imported on first use, so that the command line can answer without loading PyTorch.
-_HOMES = {
-    "api": "make_mdp solve train",
-    "algos.explore": "expectation",
-    "algos.targets": "NextState pick",
-    "algos.trajectories": "mc_values",
-    "errors": "UserError",
-    "exact": "Solution epsilon_greedy_policy evaluate greedy_policy q_from_v random_policy v_from_q",
-    "experiments": "experiment",
-    "exact.mdp": "MDP",
-    "report.comparison": "Comparison compare",
-    "results.result": "Result load",
-}
-_MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
-__all__ = [
-    "MDP", "Comparison", "NextState", "Result", "Solution", "UserError", "compare", "epsilon_greedy_policy", "evaluate",
-    "expectation", "experiment", "greedy_policy", "load", "make_mdp", "mc_values", "pick", "q_from_v", "random_policy",
-    "solve", "train", "v_from_q",
-]  # fmt: skip
-
+# These are imported on first use, so that the command line can answer without loading PyTorch.
 if TYPE_CHECKING:
-    from rltorch.algos.explore import expectation
-    from rltorch.algos.targets import NextState, pick
-    from rltorch.algos.trajectories import mc_values
+    from rltorch.agents.parts import (
+        RANDOM,
+        Agent,
+        Array,
+        Count,
+        Episode,
+        MonteCarlo,
+        NonNegative,
+        Predictor,
+        Random,
+        Share,
+        Task,
+        Transition,
+        Values,
+        expectation,
+        follow,
+        pick,
+        rarely,
+        repeat,
+    )
+    from rltorch.agents.parts.rules import NextState
+    from rltorch.agents.parts.trajectories import mc_values
     from rltorch.api import make_mdp, solve, train
     from rltorch.errors import UserError
     from rltorch.exact import (
+        AverageSolution,
+        Plan,
         Solution,
         epsilon_greedy_policy,
         evaluate,
@@ -42,15 +47,27 @@ if TYPE_CHECKING:
     )
     from rltorch.exact.mdp import MDP
     from rltorch.experiments import experiment
+    from rltorch.metrics.views import Runs
     from rltorch.report.comparison import Comparison, compare
     from rltorch.results.result import Result, load
 
 
+@cache
+def _homes() -> dict[str, str]:
+    """The module of each name above."""
+    block = next(node for node in ast.parse(Path(__file__).read_bytes()).body if isinstance(node, ast.If))
+    return {
+        alias.name: str(line.module) for line in block.body if isinstance(line, ast.ImportFrom) for alias in line.names
+    }
+
+
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name == "__all__":
+        return __dir__()
+    if name not in _homes():
         raise AttributeError(f"module 'rltorch' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"rltorch.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(_homes()[name]), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_homes())

@@ -11,7 +11,7 @@ import torch
 import rltorch
 from rltorch import api, envs
 from rltorch.config import compose
-from rltorch.training import assemble, sizing
+from rltorch.training import setup
 
 ROOT = Path(__file__).parent.parent
 TD = ["q_learning", "sarsa", "expected_sarsa", "double_q"]
@@ -80,12 +80,11 @@ def random_mdp(seed, states=6, actions=3, outcomes=3, ends=0.15, **options):
     )
 
 
-def learner(device="cpu", **keys):
-    """A learner that is ready for its first step."""
-    config = compose.build(api.as_values((), keys)).config
-    problem = envs.load(config.env)
-    built = assemble.learner(sizing.resolve(config, problem), problem, torch.device(device))
-    built.begin()
+def trainer(**keys):
+    """One that is ready to be compiled."""
+    config = compose.build(api.as_values((), {"device": "cpu"} | keys)).config
+    built = setup.trainer(config, envs.load(config.env), threads=1)
+    built.set_quotas()
     return built
 
 

@@ -1,13 +1,95 @@
-from typing import Literal
+import torch
+from torch import Tensor
 
-from rltorch.agents.parts.agent import Agent
-from rltorch.config.checks import Count
+from rltorch import exact
+from rltorch.agents.parts import RANDOM, Array, Count, MonteCarlo, Random, UserError, Values, follow
+from rltorch.exact.scores import Scorer
+
+QUIET_ROUNDS = 3  # without a change, before a policy counts as stable: one alone can be luck
+TIE = 1e-5  # relative: a gain smaller than this is rounding
+HISTORY_ROUNDS, HISTORY_CELLS = 100, 100_000
 
 
-class Method(Agent):
-    default_lr = "harmonic"
-    visit: Literal["first", "every", "last"] = "first"
-    starts: Literal["auto", "all", "env"] = "auto"
-    max_length: Count = 25
-    round_steps: Count | None = None
+class MonteCarloPolicyIteration(MonteCarlo):
+    """Estimate V for a round, turn greedy on it by one step of lookahead, and repeat."""
+
+    max_length: Count = 25  # steps after which an episode is cut
+    round_steps: Count | None = None  # 0.5% of the budget
+
     explores = False
+
+    def setup(self, states: int, actions: int) -> None:
+        self.model = self.task.require_model("algo=mc_gpi")
+        if self.task.steps is None:
+            raise UserError("episodes has no effect with algo=mc_gpi, whose rounds are counted in steps. Use steps=.")
+        self.V = Values(states, counted=True)
+        self.actions = Array(states, dtype=torch.int32, fill=RANDOM)
+        self.max_length = self.task.within_limit(self.max_length)
+        self.learn_returns(self.V, self.max_length)
+
+        shortest = max(min(self.task.steps // 10, 1000), self.max_length * self.task.num_envs)
+        self.task.round_steps = self.round_steps = self.round_steps or max(self.task.steps // 200, shortest)
+        self.rounds, self.quiet = Array(dtype=torch.int32), Array(dtype=torch.int32)
+        self.seen = Array(states, dtype=torch.bool)
+        self.scorer = Scorer(self.model, horizon=1)
+        # For each early round of the first run: V, the improved policy, and the samples behind V.
+        self.snapshots = Array(3, max(1, min(HISTORY_ROUNDS, HISTORY_CELLS // states)), states, per="job")
+
+    def state_values(self, state: Tensor) -> Tensor:
+        return self.V[state]
+
+    worth = state_values
+
+    def act(self, state: Tensor, random: Random) -> Tensor:
+        return follow(self.actions[state], self.legal(state), random)
+
+    def graded_action(self, state: Tensor) -> Tensor:
+        return self.actions[state]
+
+    def end_round(self, runs: Tensor) -> Tensor:
+        gamma = torch.tensor(self.task.gammas).repeat_interleave(len(self.V.whole) // len(self.task.gammas))[runs]
+        v, old, counts = self.V.whole[runs].cpu(), self.actions.whole[runs].cpu(), self.V.counts[runs].cpu()
+        new = self.improved(v, old, gamma)
+
+        # An unchanged policy proves nothing while some state lacks a sample. Nor does it while,
+        # undiscounted, it circles: the values there are still falling.
+        restart = (new != old).any(1)
+        if (doubtful := ~restart & (gamma == 1)).any():
+            restart[doubtful] = torch.from_numpy(self.scorer(new[doubtful], 1).endless)
+        covered = (counts[:, self.scorer.rows] > 0).all(1) | (self.starts == "env")
+        quiet = torch.where(restart, 0, self.quiet.whole[runs].cpu() + covered)
+
+        if runs[0] == 0 and (done := int(self.rounds.whole[0])) < self.snapshots.shape[1]:
+            self.snapshots.whole[0, :, done] = torch.stack([v[0], new[0], counts[0]])
+        device = self.V.whole.device
+        self.seen.whole[runs] |= counts.to(device) > 0
+        self.actions.whole[runs] = new.to(device)
+        self.rounds.whole[runs] += 1
+        self.quiet.whole[runs] = quiet.to(device)
+        self.V.counts[runs[restart]] = 0  # returns of the old policy say nothing of the new one
+        return quiet >= QUIET_ROUNDS
+
+    def improved(self, v: Tensor, old: Tensor, gamma: Tensor) -> Tensor:
+        """The greedy policy, which keeps the old action on a tie."""
+        seen_as, states = self.model.seen_as, self.task.states
+        q = exact.q_from_v(self.model, v if seen_as is None else v[:, seen_as], gamma)[:, :states].float()
+        top, best = torch.where(self.model.legal[:states], q, -torch.inf).max(-1)
+        held = q.gather(-1, old.clamp(min=0).long()[..., None])[..., 0]
+        return torch.where((old != RANDOM) & ~(held < top - TIE * top.abs()), old, best.int())
+
+    def visited(self, runs: slice) -> Tensor:
+        return self.V.visited(runs) | self.seen.whole[runs]
+
+    def final_metrics(self) -> dict[str, Tensor]:
+        return {"rounds": self.rounds.whole, "policy_stable": self.quiet.whole >= QUIET_ROUNDS}
+
+    def history(self) -> dict[str, Tensor]:
+        v, actions, visits = self.snapshots.whole[0, :, : int(self.rounds.whole[0])].cpu()
+        return {"v": v.clone(), "actions": actions.int(), "visits": visits.int()}
+
+    def remarks(self, metrics: dict[str, Tensor]) -> list[str]:
+        stable, runs = int(metrics["policy_stable"].sum()), metrics["policy_stable"].numel()
+        return [
+            f"The policy stopped changing in {stable:,} of {runs:,} runs, and the budget ended in {runs - stable:,}, "
+            f"after {metrics['rounds'].mean():.1f} rounds on average."
+        ]

@@ -68,6 +68,10 @@ def a_path(value: Any) -> str:
     return os.path.expanduser(str(a(str | int, "a path")(value)))
 
 
+def a_policy(value: Any) -> Any:
+    return value if callable(value) else os.path.expanduser(str(a(str | int, "random, optimal or a run folder")(value)))
+
+
 Share = Annotated[float, number(0, 1)]
 NonNegative = Annotated[float, number(0)]
 Count = Annotated[int, whole(1)]

@@ -68,7 +68,8 @@ def fields(code: Any) -> dict[str, Field]:
             if hasattr(code, name) and name not in reserved and ClassVar not in (hint, typing.get_origin(hint))
         }
     else:
-        defaults = {name: parameter.default for name, parameter in inspect.signature(code).parameters.items()}
+        parameters = inspect.signature(code).parameters
+        defaults = {name: parameters[name].default for name in parameters if name != "seed"}  # which rltorch supplies
     return {
         name: Field(
             _check(hints.get(name, Any), grids=isinstance(code, type)),
@@ -126,6 +127,7 @@ def _keys(definition: ast.ClassDef | ast.FunctionDef, path: Path) -> dict[str, s
         arguments = definition.args.args
         defaults = [None] * (len(arguments) - len(definition.args.defaults)) + definition.args.defaults
         declared = [(arg.arg, default, arg.lineno) for arg, default in zip(arguments, defaults, strict=True)]
+        declared = [entry for entry in declared if entry[0] != "seed"]
     else:
         bases = {ast.unparse(base) for base in definition.bases} - {"Agent"}
         for other in (PACKAGE / HOMES["algo"]).rglob("*.py") if bases else ():

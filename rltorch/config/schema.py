@@ -15,7 +15,7 @@ from rltorch.config import imports, plugins
 from rltorch.config.checks import Check, Grid, a, grid, number, one_of, whole
 from rltorch.errors import UserError
 
-SOLVERS = ("value_iteration", "policy_iteration")
+SOLVERS = ("value_iteration", "policy_iteration", "backward_induction", "average_reward")
 EXPLORATIONS = ("epsilon_greedy", "boltzmann", "ucb")
 STEP_SIZES = ("constant", "harmonic", "polynomial", "inverse_time")
 GAMMA = 0.99  # for an environment that has none of its own
@@ -48,9 +48,6 @@ class Algo:
     checksum: str | None = key(str, True)  # of what a user's own code does. rltorch fills it in
     code: Any = None  # the agent's class. None for a solver
     fields: dict[str, Any] = field(default_factory=dict)
-
-    def __getattr__(self, name: str) -> Any:
-        return self.fields.get(name)
 
 
 @dataclass(frozen=True)
@@ -128,15 +125,17 @@ class Config:
         values["env.options"] = values["env.options"] or None
         values |= {f"env.{name}": value for name, value in self.env.fields.items()}
         for name, value in self.algo.fields.items():
-            named = value.items() if isinstance(value, dict) else ()
-            values |= {f"algo.{name}.{k}": v for k, v in named} if isinstance(value, dict) else {f"algo.{name}": value}
+            if isinstance(value, dict):
+                values |= {f"algo.{name}.{item}": each for item, each in value.items()}
+            else:
+                values[f"algo.{name}"] = value
         return {name: value for name, value in values.items() if value is not None}
 
     def plain(self) -> dict[str, Any]:
         """The same, as YAML and `result.pt` can hold them."""
+        grids = self.grids()
         return {
-            key: _plain(value[0] if key in self.grids() and len(value) == 1 else value)
-            for key, value in self.flat().items()
+            key: _plain(value[0] if key in grids and len(value) == 1 else value) for key, value in self.flat().items()
         }
 
     def title(self) -> str:
@@ -220,8 +219,8 @@ def ignored(name: str, values: Mapping[str, Any]) -> str | None:
     if name not in SCHEMA:
         return _undeclared(name, values)
     if (need := SCHEMA[name]["agent"]) and not getattr(_code("algo", values), need, False):
-        reason = "computes its answer exactly" if _code("algo", values) is None else "chooses its own actions"
-        return f"with algo={plugins.name_of(values['algo.name'])}, which {reason}"
+        does = "computes its answer exactly" if _code("algo", values) is None else "chooses its own actions"
+        return f"with algo={plugins.name_of(values['algo.name'])}, which {does}"
     for choice, allowed in SCHEMA[name]["needs"].items():
         if reason := ignored(CHOICES[choice], values):
             return reason
@@ -241,7 +240,7 @@ def _undeclared(name: str, values: Mapping[str, Any]) -> str | None:
     if isinstance(code, type) and last not in code.RESERVED and isinstance(vars(code).get(last), int | float):  # type: ignore[attr-defined]
         return f"{chosen}, where it has no type. Declare it as {last}: {type(vars(code)[last]).__name__} = ..."
     if hint := _suggestion(name, [*own, *SCHEMA]):
-        return f"{chosen}. {hint[:-1]}"
+        return f"{chosen}. {hint}"[:-1]
     return f"{chosen}, whose own keys are {', '.join(own)}" if own else f"{chosen}, which has no keys of its own"
 
 

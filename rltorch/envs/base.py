@@ -1,4 +1,4 @@
-"""What a learner sees of an environment: one step of many copies at once."""
+"""What the driver sees of an environment: one step of many copies at once."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,10 +8,10 @@ from rltorch.fuse.rng import Draws
 
 
 class Position(NamedTuple):
-    """Where each copy is. Both are int32 [copies]."""
+    """Where each copy is."""
 
-    state: Tensor  # the row of the learner's table
-    key: Tensor  # the environment's own handle on it
+    state: Tensor  # int32 [copies]: the row of the agent's tables
+    hidden: dict[str, Tensor]  # each [copies]: what else the environment must know to go on
 
 
 class Move(NamedTuple):
@@ -20,7 +20,7 @@ class Move(NamedTuple):
     reward: Tensor
     arrived: Position  # the true next state, even where the episode is over
     terminated: Tensor
-    truncated: Tensor
+    truncated: Tensor  # by the environment itself. The driver adds the time limit
 
 
 class BatchEnv(Protocol):
@@ -28,14 +28,20 @@ class BatchEnv(Protocol):
     n_actions: int
     whole_rewards: bool  # known to be small integers, which float32 sums without loss
 
-    def first(self, draws: Draws) -> Position:
-        """Where each copy begins training."""
+    def first(self, seed: Tensor, draws: Draws) -> Position:
+        """Where each copy begins training. `seed` is its run's place among the job's seeds."""
 
-    def step(self, position: Position, action: Tensor, age: Tensor, draws: Draws) -> Move:
-        """Take the `age`-th step of each copy's episode."""
+    def step(self, position: Position, action: Tensor, steps: Tensor, draws: Draws) -> Move:
+        """`steps` counts those of the copy's whole run, this one included."""
 
-    def reset(self, position: Position, draws: Draws) -> Position:
+    def reset(self, arrived: Position, draws: Draws) -> Position:
         """Where each copy's next episode would start."""
 
     def legal(self, position: Position) -> Tensor | None:
-        """[copies, actions], or None if every action is always legal."""
+        """[copies, actions], or None if every action is always legal. A terminal state allows some action."""
+
+    def legal_in(self, position: Position, state: Tensor) -> Tensor | None:
+        """The same for a state that the copy only remembers, as a planner does."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        """What a checkpoint must hold, beside the positions."""

@@ -4,9 +4,12 @@ With no generator state to share, a run draws the same numbers alone, in any bat
 backend and after a resume. Integer overflow wraps, which the hashes rely on.
 """
 
+import itertools
 import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -51,7 +54,8 @@ class Purpose(IntEnum):
     OUTCOME = 1
     ALIAS = 2
     NOISE = 3
-    RULE = 4
+    LEARNING = 4
+    RESET = 5
 
 
 class Bits(NamedTuple):
@@ -94,8 +98,9 @@ class Draws(NamedTuple):
     """The randomness of one step."""
 
     counter: Tensor  # int32
+    spare: Bits | None = None  # the same at every step, and independent of the counter
 
-    def bits(self, purpose: Purpose) -> Bits:
+    def bits(self, purpose: int) -> Bits:
         return Bits(_mix32(self.counter ^ _signed(purpose * GOLDEN, 32)))
 
 
@@ -110,4 +115,76 @@ class Stream(NamedTuple):
         return cls(identity.int(), (identity >> 32).int() | 1)
 
     def at(self, step: Tensor) -> Draws:
-        return Draws(self.start + step * self.stride)
+        return Draws(self.start + step * self.stride, Bits(self.stride))
+
+
+class Random:
+    """Random numbers for a batch. Each call gives a fresh [batch] draw, and a run's draws depend only on its seed."""
+
+    def __init__(self, draws: Draws, purpose: int = Purpose.LEARNING) -> None:
+        self.draws, self.purpose = draws, purpose
+        self.used = 0  # words
+        self.spare: Bits | None = None
+        self.bounds: dict[int, tuple[Tensor, int]] = {}  # by id: integers that are known to lie from 0 to below a bound
+
+    def uniform(self, low: Any = 0, high: Any = 1) -> Tensor:
+        """A float from `low` to `high`."""
+        share = self._bits().uniform()
+        if isinstance(low, int) and isinstance(high, int) and (low, high) == (0, 1):
+            return share
+        return low + (high - low) * share
+
+    def normal(self) -> Tensor:
+        """A float with mean 0 and standard deviation 1."""
+        return self._word().normal()
+
+    def integer(self, n: Tensor | int) -> Tensor:
+        """One of 0 to n - 1."""
+        if isinstance(n, Tensor):
+            return self._bits().below(n, at_most=2**31)
+        return self.trust(self._bits().below(int(n), at_most=int(n)), n)
+
+    def choice(self, allowed: Tensor) -> Tensor:
+        """The position of a true flag in each row, each as likely as the next."""
+        so_far = allowed.cumsum(-1, dtype=torch.int32)
+        rank = self._bits().below(so_far[:, -1], at_most=allowed.shape[1])
+        return self.trust((so_far[:, :-1] <= rank[:, None]).sum(-1, dtype=torch.int32), allowed.shape[1])
+
+    def weighted(self, weights: Tensor) -> Tensor:
+        """A position in each row, in proportion to its weight."""
+        so_far = torch.stack(list(itertools.accumulate(weights.unbind(-1))), -1)
+        passed = so_far[:, :-1] <= (self.uniform() * so_far[:, -1])[:, None]
+        return self.trust(passed.sum(-1, dtype=torch.int32), weights.shape[1])
+
+    def argmax(self, values: Tensor) -> Tensor:
+        """The position of a greatest value in each row, with ties broken at random."""
+        return self.choice(values == values.amax(-1, keepdim=True))
+
+    def trust(self, index: Tensor, bound: int) -> Tensor:
+        self.bounds[id(index)] = index, bound
+        return index
+
+    def branching(self) -> Callable[[Tensor | int], AbstractContextManager[None]]:
+        """For code that runs any number of times: within `with branch(i)`, draws are those of its i-th run."""
+        start = self._word().raw
+
+        @contextmanager
+        def branch(i: Tensor | int) -> Iterator[None]:
+            outside = self.draws, self.used, self.spare
+            self.draws, self.used, self.spare = Draws(start + i * _signed(0x2C1B3C6D, 32)), 0, None
+            yield
+            self.draws, self.used, self.spare = outside
+
+        return branch
+
+    def _word(self) -> Bits:
+        self.used += 1
+        return self.draws.bits(self.purpose + 16 * (self.used - 1))
+
+    def _bits(self) -> Bits:
+        """A hash serves two draws."""
+        if self.spare is None:
+            self.spare = self._word()
+            return self.spare
+        bits, self.spare = self.spare.again(), None
+        return bits

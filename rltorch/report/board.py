@@ -1,6 +1,7 @@
 """TensorBoard events, with one run for each setting."""
 
 import io
+import math
 import shutil
 import textwrap
 import time
@@ -16,24 +17,14 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary as summaries
 
 from rltorch.config import paths
+from rltorch.metrics.catalog import described
 from rltorch.report import stats
 from rltorch.results import storage
 from rltorch.results.curves import Curve
 
-GROUPS = {
-    "online": ("online_return", "episode_length", "reward_per_step"),
-    "grade": (
-        "greedy_return",
-        "greedy_value",
-        "greedy_reward_per_step",
-        "never_finishes",
-        "start_value",
-        "q_error",
-        "v_error",
-    ),
-    "training": ("td_error", "return_error", "exploration", "steps_per_second"),
-}
-TAGS = {name: f"{group}/{name}" for group, names in GROUPS.items() for name in names}
+
+def tag_of(name: str) -> str:
+    return f"{described(name).group}/{name}"
 
 
 class Board:
@@ -62,14 +53,9 @@ class Board:
 
     def layout(self, names: Iterable[str], truth: str | None, exploring: bool) -> None:
         """The Custom Scalars tab: each curve in its band, and the start's value beside the truth."""
-        charts = {
-            group: {
-                f"{n}, 95% interval": ["Margin", [TAGS[n], f"~ci_low/{n}", f"~ci_high/{n}"]]
-                for n in members
-                if n in names
-            }
-            for group, members in GROUPS.items()
-        }
+        charts: dict[str, dict[str, Any]] = defaultdict(dict)
+        for n in names:
+            charts[described(n).group][f"{n}, 95% interval"] = ["Margin", [tag_of(n), f"~ci_low/{n}", f"~ci_high/{n}"]]
         if truth:
             whose = " (the exploring policy's)" if exploring else ""
             charts = {
@@ -89,8 +75,8 @@ class Board:
                 for x, mean, low, high, n in zip(
                     curve.x.tolist(), *(part.tolist() for part in stats.interval(curve.y[k].numpy())), strict=True
                 ):
-                    scalars = {TAGS[name]: mean} if n else {}
-                    scalars |= {f"~ci_low/{name}": low, f"~ci_high/{name}": high} if n > 1 else {}
+                    scalars = {tag_of(name): mean} if math.isfinite(mean) else {}
+                    scalars |= {f"~ci_low/{name}": low, f"~ci_high/{name}": high} if math.isfinite(low) else {}
                     scalars |= {"grade/true_start_value": truths[k]} if n and truths and name == "start_value" else {}
                     values[x] += [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
             self.append(k, [Event(step=x, summary=Summary(value=values[x])) for x in sorted(values) if values[x]])

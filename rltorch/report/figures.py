@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from rltorch.metrics.catalog import described
 from rltorch.report import pictures, pooling, stats
 from rltorch.report.pooling import Entry
 from rltorch.results import storage
@@ -30,10 +31,6 @@ STYLE: Any = {
     "pdf.fonttype": 42,
 }
 NAMES = {
-    "online_return": "return per episode",
-    "start_value": "estimated value at the start",
-    "q_error": "RMS error against Q*",
-    "v_error": "RMS error against the exact V",
     "lr.alpha": "step size \N{GREEK SMALL LETTER ALPHA}",
     "explore.epsilon": "exploration rate \N{GREEK SMALL LETTER EPSILON}",
     "gamma": "discount \N{GREEK SMALL LETTER GAMMA}",
@@ -46,7 +43,7 @@ def _literal(words: str) -> str:
 
 
 def _named(key: str) -> str:
-    return NAMES.get(key, key.replace("_", " ") if "." not in key else key)
+    return NAMES.get(key, key if "." in key else described(key).title)
 
 
 @dataclass
@@ -98,7 +95,7 @@ class Curves(Panel):
                 means.append(interval.mean)
         targets = {entry.optimal.get(self.metric) for entry in self.entries} if self.optimum is None else {self.optimum}
         if len(targets) == 1 and (target := targets.pop()) is not None:
-            self.level(ax, target, "exact" if self.entries[0].config["algo.name"] == "mc_eval" else "optimal")
+            self.level(ax, target, "exact" if self.entries[0].result.estimates == "policy" else "optimal")
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         ax.margins(x=0)
         later = np.concatenate([mean[len(mean) // 10 :] for mean in means])

@@ -34,7 +34,7 @@ class Map(NamedTuple):
 
 def of_setting(result: Result, setting: int) -> Image.Image:
     """The setting's best run, beside the truth if that is known."""
-    run, evaluated = result.best(setting), result.config["algo.name"] == "mc_eval"
+    run, evaluated = result.best(setting), result.estimates == "policy"
     values = result.v[run].masked_fill(~result.visited[run], math.nan)
     maps = [
         Map(

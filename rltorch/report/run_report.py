@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rltorch.config.schema import Config
 from rltorch.report import pictures, summary, tables
-from rltorch.report.board import TAGS, Board
+from rltorch.report.board import Board
 from rltorch.results import storage
 from rltorch.results.curves import Curve
 from rltorch.results.result import Result, setting_label
@@ -27,17 +27,16 @@ class RunReport:
         return self.board.written
 
     def log(self, curves: dict[str, Curve], targets: list[dict[str, float]]) -> None:
-        truths = [target["start_value"] for target in targets]
+        truths = [target["start_value"] for target in targets if "start_value" in target]
+        truths = truths if len(truths) == len(targets) else []
         if curves.keys() - self.board.written.keys():
-            truth = truths and ("the policy's exact value" if self.config.algo.name == "mc_eval" else "V*")
+            truth = truths and ("the policy's exact value" if self.config.algo.code.estimates == "policy" else "V*")
             names = [
                 name
-                for name in TAGS
-                if name in {*curves, *self.board.written} and name != "steps_per_second" and self.config.seeds > 1
+                for name in {**curves, **self.board.written}
+                if name != "steps_per_second" and self.config.seeds > 1
             ]
-            self.board.layout(
-                names, truth or None, exploring=self.config.algo.name in ("sarsa", "expected_sarsa", "mc_control")
-            )
+            self.board.layout(names, truth or None, exploring=self.config.algo.code.estimates == "behaviour")
         self.board.curves(curves, truths)
 
     def write(self, result: Result) -> None:

@@ -4,21 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from rltorch.metrics.catalog import described
 from rltorch.report import stats, tables
 from rltorch.results import storage
 from rltorch.results.result import Result
 
-SHOWN = (
-    "greedy_return",
-    "greedy_value",
-    "start_value",
-    "q_error",
-    "v_error",
-    "never_finishes",
-    "online_return",
-    "late_return",
-    "iterations",
-)
 MAX_ROWS = 30
 
 
@@ -58,13 +48,20 @@ def summary(result: Result) -> dict[str, Any]:
 def table(result: Result) -> str:
     names = [
         name
-        for name in dict.fromkeys((result.headline, *SHOWN))
+        for name in dict.fromkeys((result.headline, *(name for name in result.metrics if described(name).in_summary)))
         if name in result.metrics and not result.metrics[name].isnan().all()
     ]
     rows: list[list[Any]]
     if len(result.settings) == 1:
         optimal = result.optimal[0] if result.optimal else {}
-        rows = [["", "mean [95% interval]", "median", "exact" if "v_error" in names else "optimal" if optimal else ""]]
+        rows = [
+            [
+                "",
+                "mean [95% interval]",
+                "median",
+                "exact" if result.estimates == "policy" else "optimal" if optimal else "",
+            ]
+        ]
         for name in names:
             values = result.metrics[name][0].numpy()
             rows.append([name, stats.interval(values), stats.percentiles(values)[1], optimal.get(name, "")])

@@ -12,7 +12,7 @@ MAX_EPISODES, GROUPS = 1000, 250  # with more episodes than the first, a point i
 class Curve(NamedTuple):
     axis: str  # "step" or "episode"
     x: Tensor  # [points]
-    y: Tensor  # [settings, seeds, points]. Some curves cover only the first seeds. NaN where there is no value
+    y: Tensor  # [settings, seeds, points]. NaN where there is no value
 
 
 def episode_curves(returns: Tensor, lengths: Tensor, budget: int, after: int = 0) -> dict[str, Curve]:

@@ -14,25 +14,17 @@ from rltorch.config.schema import Setting
 from rltorch.envs import spaces
 from rltorch.envs.problem import Layout
 from rltorch.errors import UserError
-from rltorch.results import storage
+from rltorch.metrics.catalog import CATALOG
+from rltorch.results import format_1, storage
 from rltorch.results.curves import Curve, episode_curves
 
-LOWER_IS_BETTER = {
-    "q_error",
-    "v_error",
-    "td_error",
-    "return_error",
-    "never_finishes",
-    "episode_length",
-    "rounds",
-    "steps",
-}
+LOWER_IS_BETTER = {name for name, metric in CATALOG.items() if metric.lower_is_better}
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
     q: Tensor  # [settings, seeds, states, actions]
-    v: Tensor  # [settings, seeds, states]. From mc_eval and mc_gpi, NaN where it is unknown
+    v: Tensor  # [settings, seeds, states]. From an agent that learns only V, NaN where it is unknown
     actions: Tensor  # int32 [settings, seeds, states]: the policy that was graded
     visited: Tensor  # bool [settings, seeds, states]
     metrics: dict[str, Tensor]  # each float64 [settings, seeds]
@@ -48,12 +40,15 @@ class Result:
     environment: str  # equal in results that can be compared
     config: dict[str, Any]  # by dotted key
     optimal: list[dict[str, float]] = field(default_factory=list)  # each setting's targets, if there is a model
-    true_v: Tensor | None = None  # [settings, states]: V*, or the value of the policy that mc_eval followed
+    true_v: Tensor | None = None  # [settings, states]: V*, or the value of the policy that was evaluated
     optimal_actions: Tensor | None = None  # [settings, states]
     episode_return: Tensor | None = None  # [settings, seeds, episodes]
     episode_length: Tensor | None = None
     step_curves: dict[str, Curve] = field(default_factory=dict)
-    history: dict[str, Tensor] = field(default_factory=dict)  # mc_gpi's first run, each [rounds, states]
+    history: dict[str, Tensor] = field(default_factory=dict)  # what the agent kept of its way
+    tables: dict[str, Tensor] = field(default_factory=dict)  # the agent's own, each [settings, seeds, ...]
+    choosing: dict[str, Tensor] = field(default_factory=dict)  # sampled grades again, from other episodes
+    estimates: str = "optimum"  # as the agent says
     notes: list[str] = field(default_factory=list)
     steps: int = 0
     train_seconds: float = 0.0
@@ -71,18 +66,29 @@ class Result:
     @property
     def headline(self) -> str:
         """The metric by which runs are ranked."""
-        endless = "episodes" in self.metrics and not self.metrics["episodes"].any()
-        order = ["greedy_reward_per_step"] * endless + ["greedy_return", "v_error", "start_value", "reward_per_step"]
-        return next(name for name in order if name in self.metrics)
+        order = ["greedy_return", "v_error", "start_value", "reward_per_step"]
+        if self.estimates == "gain" or ("episodes" in self.metrics and not self.metrics["episodes"].nan_to_num().any()):
+            order.insert(0, "greedy_reward_per_step")
+        return next(name for name in (self.config.get("metric", "").removeprefix("-"), *order) if name in self.metrics)
+
+    def lower_is_better(self, name: str) -> bool:
+        return name in LOWER_IS_BETTER or self.config.get("metric") == f"-{name}"
 
     def score(self) -> float:
         """The best setting's mean headline metric."""
         means = self.metrics[self.headline].nanmean(1)
-        return float(means.min() if self.headline in LOWER_IS_BETTER else means.max())
+        return float(means[self._merit(means).argmax()])
+
+    def _merit(self, scores: Tensor) -> Tensor:
+        """Higher is better, and a missing score is worst."""
+        return torch.where(scores.isnan(), -torch.inf, -scores if self.lower_is_better(self.headline) else scores)
 
     def best(self, setting: int | None = None) -> tuple[int, int]:
-        """The setting and seed of the best run, overall or within a setting."""
-        score = (self.metrics[self.headline] * (-1 if self.headline in LOWER_IS_BETTER else 1)).nan_to_num(-torch.inf)
+        """The setting and seed of the best run, overall or within a setting.
+
+        Where grades are sampled, it is chosen on other episodes than those that `metrics` holds.
+        """
+        score = self._merit((self.metrics | self.choosing)[self.headline])
         if setting is not None:
             return setting, int(score[setting].argmax())
         return divmod(int(score.argmax()), score.shape[1])
@@ -97,7 +103,9 @@ class Result:
         run = self.best(setting) if seed is None else (setting or 0, seed)
         actions, q = self.actions[run].tolist(), self.q[run].clone()
         if min(actions) < 0:
-            raise UserError("mc_eval without a model learns only V, and V alone gives no policy. Use algo=mc_control.")
+            raise UserError(
+                "This run learned only V, and without a model V gives no policy. Use an agent that learns Q."
+            )
 
         def act(observation: Any, info: Mapping[str, Any] | None = None) -> Any:
             try:
@@ -158,6 +166,8 @@ def load(folder: str | os.PathLike[str], verify: bool = True) -> Result:
         contents |= {name: spaces.from_data(contents[name]) for name in ("observation_space", "action_space")}
         contents["layout"] = contents["layout"] and Layout(**contents["layout"])
         contents["step_curves"] = {name: Curve(**curve) for name, curve in contents["step_curves"].items()}
+        if contents.pop("format", 1) == 1 and "estimates" not in contents:
+            contents["estimates"] = format_1.ESTIMATES.get(contents["config"]["algo.name"], "optimum")
         return Result(**contents, folder=folder)
     except (KeyError, TypeError, AttributeError):
         raise UserError(f"{path} is not a result of rltorch's.") from None

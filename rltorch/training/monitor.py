@@ -1,117 +1,115 @@
-"""Watching a learner: its curves along the way, and its final figures."""
+"""Watching a job: its curves along the way, and its final figures."""
 
-import itertools
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from rltorch.algos.learner import Estimate, Learner
-from rltorch.metrics.grading import Grader, Grades, row_sums
+from rltorch.agents.parts.batch import ERROR
+from rltorch.metrics.catalog import CATALOG, Metric
+from rltorch.metrics.grader import Grader, Grades
+from rltorch.metrics.views import Estimate, Totals, row_sums
 from rltorch.results.curves import Curve, episode_curves
+from rltorch.training import estimates
+from rltorch.training.driver import Driver
 
-SAMPLE_SEEDS = 64  # of each setting, for the curves that are costly to take
 FLUSH_TICKS = 2**18  # float32 tallies lose little over this many
 SPEED = "steps_per_second"
+GRADING_SHARE = 1 / 40  # of the time that training takes
+FREE_GRADING = 25_600_000  # training steps' worth for each setting, however short the job: about 50 ms
 
-Keeper = Callable[[slice, Estimate, Tensor], None]  # takes some runs, their estimates and their visited states
-
-
-class Totals(NamedTuple):
-    """Sums over each run's copies. float64 [runs]."""
-
-    steps: Tensor
-    earned: Tensor
-    error: Tensor
-    episodes: Tensor
-    finished_return: Tensor
-    finished_steps: Tensor
-
-    def since(self, before: "Totals") -> "Totals":
-        return Totals(*(now - then for now, then in zip(self, before, strict=True)))
-
-    def rates(self) -> Grades:
-        """NaN for a run that finished no episode."""
-        episodes = torch.where(self.episodes > 0, self.episodes, math.nan)
-        return {
-            "online_return": self.finished_return / episodes,
-            "episode_length": self.finished_steps / episodes,
-            "reward_per_step": self.earned / self.steps,
-        }
+Keeper = Callable[[slice, Estimate], None]  # takes some runs and their estimates
 
 
 class Monitor:
-    def __init__(self, learner: Learner, grader: Grader, legal: Tensor, threads: int = 1) -> None:
-        self.threads = threads
-        self.learner, self.grader, self.legal, self.config = learner, grader, legal, learner.config
-        config = self.config
-        self.settings = learner.runs // config.seeds
-        self.ticks = math.ceil((config.steps or config.episodes or 0) / config.num_envs) * learner.ticks_per_step
-        self.last_tenth = math.ceil(9 * self.ticks / 10) if config.steps and self.ticks >= 10 else 0  # its tick
-        self.sums = torch.zeros(
-            4, learner.runs, dtype=torch.float64
-        )  # reward, error, and the return and steps of dropped episodes
-        self.previous = self.late = self.totals()  # at the last point, and when the last tenth began
-        self.points: dict[str, list[tuple[int, Tensor]]] = {}  # each point is [settings, seeds]
-        self.rewarded, self.seconds = False, 0.0
-        self.grade_every = math.ceil(
-            config.log_points / max(1, grader.affordable(config.steps or 50 * (config.episodes or 0)))
-        )
+    """Every curve covers all seeds. Grades that would cost too much skip some points."""
 
-    def next_point(self, tick: int) -> int:
-        """Evenly spaced under a budget of steps. Under one of episodes, whose end is unknown, ever further apart."""
+    def __init__(self, driver: Driver, grader: Grader, legal: Tensor, threads: int) -> None:
+        """`legal` is for a problem with no model, and may fill as training goes."""
+        self.driver, self.grader, self.legal, self.threads, self.config = driver, grader, legal, threads, driver.config
+        config = self.config
+        self.settings = driver.runs // config.seeds
+        # Runs can wait for each other at an episode, unless that would change how their copies share a table.
+        self.axis = "episode" if config.episodes and not driver.shared else "step"
+        self.ticks = math.ceil((config.steps or config.episodes or 0) / config.num_envs) * driver.ticks_per_step
+        self.last_tenth = math.ceil(9 * self.ticks / 10) if config.steps and self.ticks >= 10 else 0  # its tick
+        # Rewards, errors, and the return and the steps of dropped episodes.
+        self.sums = torch.zeros(4, driver.runs, dtype=torch.float64)
+        self.previous = self.late = self.totals()  # at the last point, and when the last tenth began
+        self.previous_amounts = self.amounts()
+        self.points: dict[str, list[tuple[int, Tensor]]] = {}  # each point is [settings, seeds]
+        self.diverged = torch.zeros(self.settings, dtype=torch.bool)
+        self.rewarded, self.seconds = False, 0.0
+
+        steps = config.steps or 50 * (config.episodes or 0)
+        free = 0 if grader.player else FREE_GRADING / max(config.seeds, 64)
+        self.grade_every = math.ceil(config.log_points / max(1, max(free, steps * GRADING_SHARE) // grader.cost))
+
+    def next_point(self, after: int) -> int:
+        """In ticks, or by the `axis` in episodes. Where the last tick is unknown, points lie ever further apart."""
         points = self.config.log_points
-        if self.config.steps:
-            return -(-(tick * points // self.ticks + 1) * self.ticks // points)
+        if self.config.steps or self.axis == "episode":
+            return -(-(after * points // self.ticks + 1) * self.ticks // points)
         point = 0
-        while point <= tick:
+        while point <= after:
             point += max(32, 5 * max(point, self.ticks) // points)
         return point
 
     def by_run(self, x: Tensor) -> Tensor:
-        return row_sums(x.view(self.learner.runs, -1))
+        return row_sums(x.reshape(self.driver.runs, -1))
 
     def flush(self) -> None:
         """Move the copies' tallies into the runs' float64 sums."""
-        tally = self.learner.copies.tally
-        self.rewarded = self.rewarded or bool(tally.earned.any() or tally.score.any())
-        for total, part in zip(self.sums, (tally.earned, tally.error), strict=False):
+        c = self.driver.copies
+        self.rewarded = self.rewarded or bool(c.tally.earned.any() or c.tally.score.any())
+        for total, part in zip(self.sums, (c.tally.earned, c.variables[ERROR]), strict=False):
             total += self.by_run(part)
             part.zero_()
 
     def drop_open_episodes(self) -> None:
-        tally = self.learner.copies.tally
+        tally = self.driver.copies.tally
         self.sums[2:] += torch.stack([self.by_run(tally.score), self.by_run(tally.age)])
 
     def totals(self) -> Totals:
-        tally, (earned, error, lost_return, lost_steps) = self.learner.copies.tally, self.sums.clone()
+        tally, (earned, error, lost_return, lost_steps) = self.driver.copies.tally, self.sums.clone()
         steps, episodes, score, age = map(self.by_run, (tally.steps, tally.episodes, tally.score, tally.age))
         return Totals(steps, earned, error, episodes, earned - score - lost_return, steps - age - lost_steps)
 
-    def sample(self, tick: int, seconds: float, last: bool) -> None:
+    def amounts(self) -> Grades:
+        return {name: self.by_run(total) for name, total in self.driver.copies.tally.amounts.items()}
+
+    def online(self, totals: Totals, amounts_before: Grades) -> Grades:
+        """The metrics of a stretch of training."""
+        values = {name: metric.of_totals(totals) for name, metric in CATALOG.items() if metric.of_totals}
+        for name, total in self.amounts().items():
+            values[name] = total if CATALOG[name].cumulative else totals.per_step(total - amounts_before.get(name, 0))
+        return values
+
+    def sample(self, point: int, seconds: float, last: bool) -> None:
         """Add a point to every curve."""
         self.flush()
-        config, learner, now = self.config, self.learner, self.totals()
-        window, sampled = now.since(self.previous), min(config.seeds, SAMPLE_SEEDS)
-        error = torch.where(window.steps > 0, window.error / window.steps, math.nan)  # a run may only have unwound
-        values = {"td_error" if learner.ticks_per_step == 1 else "return_error": error}
-        if config.explore.name:
-            c = learner.copies
-            values["exploration"] = self.by_run(learner.exploration(c, c.tally, c.place.state)) / config.num_envs
-        values = {name: x.view(self.settings, -1)[:, :sampled] for name, x in values.items()}
-        if config.steps:
-            values = {name: x.view(self.settings, -1) for name, x in window.rates().items()} | values
-        if not last and (len(self.points.get(SPEED, ())) + 1) % self.grade_every == 0:
-            values |= self.grade(sampled)
+        config, driver, now = self.config, self.driver, self.totals()
+        window = now.since(self.previous)
+        values = self.online(window, self.previous_amounts)
+        if config.episodes:  # these two have a point for every episode
+            del values["online_return"], values["episode_length"]
+        values["return_error" if driver.catches_up else "td_error"] = window.per_step(window.error)
+        if (level := driver.exploration()) is not None:
+            values["exploration"] = self.by_run(level) / config.num_envs
+        values = {name: y.view(self.settings, -1) for name, y in values.items()}
+        if not last:
+            due = (len(self.points.get(SPEED, ())) + 1) % self.grade_every == 0
+            values |= self.grade([m for m in self.grader.metrics if due or m.name in self.grader.asked])
         values[SPEED] = (window.steps.sum() / max(seconds - self.seconds, 1e-9)).expand(self.settings, 1)
 
-        x = min(tick * config.num_envs // learner.ticks_per_step, config.steps or 2**62)
-        idle = (window.steps.view(self.settings, -1).sum(1, keepdim=True) == 0) & (not config.steps)
-        self.add(x, {name: torch.where(idle, math.nan, y) for name, y in values.items()})
-        self.previous, self.seconds = now, seconds
+        x = point if self.axis == "episode" else point * config.num_envs // driver.ticks_per_step
+        idle = (window.steps.view(self.settings, -1).sum(1) == 0) & (not config.steps) | self.diverged
+        self.add(min(x, config.steps or x), {k: torch.where(idle[:, None], math.nan, y) for k, y in values.items()})
+        self.previous, self.previous_amounts, self.seconds = now, self.amounts(), seconds
 
     def begin_last_tenth(self) -> None:
         self.flush()
@@ -123,71 +121,100 @@ class Monitor:
             if not points or points[-1][0] < x:
                 points.append((x, y.float()))
 
-    def grade(self, seeds: int, keep: Keeper | None = None, graded: bool = True) -> Grades:
-        """The [settings, seeds] grades of each setting's first seeds, worked out a few runs at a time."""
-        chunk = max(1, min(2**20 // self.legal.numel(), max(100_000 // self.legal.numel(), seeds // 4)))
+    def steps(self) -> int:
+        """Of the run that has taken the most."""
+        return int(self.driver.copies.tally.steps.max()) * self.config.num_envs
 
-        def one(setting: int, first: int) -> Grades:
-            stop, base = min(first + chunk, seeds), setting * self.config.seeds
-            runs = slice(base + first, base + stop)
-            estimate, visited = self.learner.estimate(runs, self.legal), self.learner.visited(runs)
+    def grade(self, metrics: list[Metric], keep: Keeper | None = None, choosing: bool = False) -> Grades:
+        """Each as [settings, seeds], worked out a few runs at a time."""
+        if not metrics and keep is None:
+            return {}
+        seeds, cells, steps = self.config.seeds, self.grader.cells, self.steps()
+        chunk = 1 if self.grader.by_seed else max(1, min(2**20 // cells, max(100_000 // cells, seeds // 4)))
+
+        def one(runs: slice) -> Grades:
+            setting, seed = divmod(runs.start, seeds)
+            truth = self.grader.truth(setting, seed, steps)
+            legal = truth.mdp.legal[: self.driver.env.n_states] if truth else self.legal
+            gamma = self.grader.settings[setting]["gamma"]
+            estimate = estimates.estimate(self.driver, runs, legal, truth.mdp if truth else None, gamma)
             if keep:
-                keep(runs, estimate, visited)
-            return self.grader.grade(setting, slice(first, stop), estimate, visited) if graded else {}
+                keep(runs, estimate)
+            tables = partial(estimates.tables, self.driver, runs)
+            return {} if self.diverged[setting] else self.grader.grade(metrics, runs, steps, estimate, tables, choosing)
 
-        places = list(itertools.product(range(self.settings), range(0, seeds, chunk)))
-        with ThreadPoolExecutor(self.threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            parts = list((pool.map if min(self.threads, len(places)) > 1 else map)(one, *zip(*places, strict=True)))
-        return {name: torch.cat([part[name] for part in parts]).view(self.settings, -1) for name in parts[0]}
+        chunks = [
+            slice(base + first, base + min(first + chunk, seeds))
+            for base in range(0, self.driver.runs, seeds)
+            for first in range(0, seeds, chunk)
+        ]
+        threads = 1 if self.grader.player or self.grader.by_seed else min(self.threads, len(chunks))
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            parts = list((pool.map if threads > 1 else map)(one, chunks))
+        grades: Grades = {}
+        for runs, part in zip(chunks, parts, strict=True):
+            for name, grade in part.items():
+                if name not in grades:
+                    grades[name] = torch.full((self.driver.runs,), math.nan, dtype=torch.float64)
+                grades[name][runs] = grade
+        return {name: grade.view(self.settings, -1) for name, grade in grades.items()}
 
-    def final_grades(self, keep: Keeper) -> Grades:
-        """Those of every run. They end the graded curves too."""
-        grades = self.grade(self.config.seeds, keep)
-        self.add(self.points[SPEED][-1][0], {name: y[:, :SAMPLE_SEEDS] for name, y in grades.items()})
-        return grades
+    def end_curves(self, grades: Grades) -> None:
+        if SPEED in self.points:
+            self.add(self.points[SPEED][-1][0], grades)
 
     def episode_records(self) -> tuple[Tensor, Tensor] | None:
         """Returns and lengths, [settings, seeds, episodes], of the episodes that every run has finished."""
-        learner = self.learner
-        if learner.returns is None or learner.lengths is None:
+        driver, c = self.driver, self.driver.copies
+        if driver.returns is None or driver.lengths is None:
             return None
-        c = learner.copies
-        done = int((c.tally.episodes * self.config.num_envs + c.copy).min().clamp(max=self.config.episodes))
-        returns, lengths = (x[:, :done].unflatten(0, (self.settings, -1)) for x in (learner.returns, learner.lengths))
+        reached = (c.tally.episodes * self.config.num_envs + c.copy).view(self.settings, -1).cpu()[~self.diverged]
+        done = int(reached.min().clamp(max=self.config.episodes))
+        returns, lengths = (x[:, :done].unflatten(0, (self.settings, -1)) for x in (driver.returns, driver.lengths))
         return returns, lengths
 
-    def step_curves(self, after: dict[str, int] | None = None) -> dict[str, Curve]:
-        """The curves over steps, or just their points beyond these x."""
+    def sampled_curves(self, after: dict[str, int] | None = None) -> dict[str, Curve]:
+        """The curves that are taken at points, or just their points beyond these x."""
         fresh = {name: [p for p in points if p[0] > (after or {}).get(name, 0)] for name, points in self.points.items()}
         return {
-            name: Curve("step", torch.tensor([x for x, _ in p]), torch.stack([y for _, y in p], -1))
-            for name, p in fresh.items()
-            if p
+            name: Curve(self.axis, torch.tensor([x for x, _ in points]), torch.stack([y for _, y in points], -1))
+            for name, points in fresh.items()
+            if points
         }
 
     def curves(self, after: dict[str, int]) -> dict[str, Curve]:
-        records = self.episode_records()
-        by_episode = (
-            episode_curves(*records, self.config.episodes or 0, after.get("online_return", 0)) if records else {}
-        )
-        return by_episode | self.step_curves(after)
+        curves = self.sampled_curves(after)
+        if records := self.episode_records():
+            return episode_curves(*records, self.config.episodes or 0, after.get("online_return", 0)) | curves
+        return curves
 
     def online_metrics(self) -> Grades:
+        """Over all of training. Each is [runs]."""
         self.flush()
         now = self.totals()
-        late = now.since(self.late).rates()["online_return"]
+        late = now.since(self.late)
+        late_return = late.per_episode(late.finished_return)
         if (records := self.episode_records()) and records[0].numel():
-            late = torch.from_numpy(
-                records[0][..., -math.ceil(records[0].shape[-1] / 10) :].cpu().numpy().mean(-1, dtype="float64")
-            ).flatten()
-        return now.rates() | {"late_return": late, "episodes": now.episodes, "steps": now.steps}
+            tenth = records[0][..., -math.ceil(records[0].shape[-1] / 10) :]
+            late_return = torch.from_numpy(tenth.cpu().numpy().mean(-1, dtype="float64")).flatten()
+        return self.online(now, {}) | {"late_return": late_return, "episodes": now.episodes, "steps": now.steps}
 
     def state(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("sums", "points", "rewarded", "seconds")}
-        return own | {"previous": list(self.previous), "late": list(self.late)}
+        return {
+            "axis": self.axis,
+            "sums": self.sums,
+            "points": self.points,
+            "rewarded": self.rewarded,
+            "seconds": self.seconds,
+            "diverged": self.diverged,
+            "previous": list(self.previous),
+            "previous_amounts": self.previous_amounts,
+            "late": list(self.late),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.sums, self.points, self.rewarded, self.seconds = (
-            state[name] for name in ("sums", "points", "rewarded", "seconds")
-        )
+        self.axis, self.points, self.rewarded = state["axis"], state["points"], state["rewarded"]
+        self.sums.copy_(state["sums"])
+        self.diverged.copy_(state["diverged"])
+        self.seconds, self.previous_amounts = state["seconds"], state["previous_amounts"]
         self.previous, self.late = Totals(*state["previous"]), Totals(*state["late"])

@@ -1,108 +1,217 @@
 """The one training loop: advance a slice of ticks, check, log, and hand control back."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
-from rltorch.algos.learner import Learner
+import torch
+
+from rltorch.agents.parts.batch import ERROR, ILLEGAL_ACTION, STRAYED
 from rltorch.config.checks import MAX_STEPS
 from rltorch.envs.gym.live import LiveEnv
 from rltorch.envs.problem import Problem
 from rltorch.errors import UserError
+from rltorch.results import format_1
 from rltorch.results.result import Result
-from rltorch.training import assemble, outcome
+from rltorch.training import collect, loops
 from rltorch.training.monitor import FLUSH_TICKS, Monitor
 
 SLICE_SECONDS = 0.25
 ENDLESS_FUSED, ENDLESS_SLOW = 10_000_000, 500_000  # steps of one episode, under a budget of episodes
+ROUND_CELLS = 2**18  # of the runs that end a round together: as many as fit the cache
 
 
 class Trainer:
     """How long a slice lasts depends on the clock. No result does."""
 
-    def __init__(self, learner: Learner, monitor: Monitor, problem: Problem) -> None:
-        self.learner, self.monitor, self.config = learner, monitor, learner.config
-        self.tick, self.seconds = 0, 0.0
+    def __init__(self, monitor: Monitor, problem: Problem, threads: int) -> None:
+        self.monitor, self.driver, self.config = monitor, monitor.driver, monitor.config
+        self.problem, self.threads, self.live = problem, threads, isinstance(self.driver.env, LiveEnv)
+        self.tick = 0  # where points are by episode: since the last
+        self.episode = 0  # of the last point, where points are by episode
+        self.seconds, self.backend = 0.0, "eager"
+        self.round_steps = math.ceil((self.driver.blueprint.task.round_steps or 0) / self.config.num_envs)  # a copy
+        self.round_end = torch.full_like(self.driver.copies.quota, self.round_steps or MAX_STEPS)  # its step count
 
-        self.problem, self.targets = problem, getattr(monitor.grader, "targets", [])
-
-    def compile(self, warn: Any) -> None:
+    def compile(self, warn: Callable[[str], None]) -> None:
         began = time.perf_counter()
-        self.loop = assemble.loop(self.learner, self.monitor.threads, warn)
+        self.set_quotas()
+        self.loop = loops.loop_for(self.driver, self.threads, warn)
+        self.backend = self.loop.backend
         self.seconds += time.perf_counter() - began
 
-    def close(self) -> None:
-        if isinstance(self.learner.env, LiveEnv):
-            self.learner.env.close()
+    def run(self) -> Iterator[None]:
+        """Train to the end of the budget. Yields after each slice."""
+        monitor, origin = self.monitor, time.perf_counter() - self.seconds
+        quick = self.backend == "fused" and not self.live
+        span = max(1, 2**22 // len(self.driver.copies.run)) if quick else 1
+        busy, kept = self.busy(), self.driver.runs
+        while count := int(busy.sum()):
+            if count != kept:
+                self.loop.keep(busy)
+                kept = count
+            point = monitor.next_point(self.episode if monitor.axis == "episode" else self.tick)
+            ticks = min(span, self.next_stop(point) - self.tick)
+            before = time.perf_counter()
+            self.loop.advance(ticks)
+            self.tick += ticks
+            self.check(ENDLESS_FUSED if quick else ENDLESS_SLOW)
+            if self.busy().any():  # or else the loop may have stopped early
+                span = max(1, min(8 * span, FLUSH_TICKS, int(ticks * SLICE_SECONDS / (time.perf_counter() - before))))
+            self.between_slices(point, time.perf_counter() - origin)
+            busy = self.busy()
+            self.seconds = time.perf_counter() - origin
+            yield
 
-    def is_finite(self) -> bool:
-        return bool(self.learner.table.values.isfinite().all())
+    def next_stop(self, point: int) -> int:
+        """The next tick at which something is due."""
+        stops = [self.monitor.last_tenth, point if self.monitor.axis == "step" else 0]
+        periods = (FLUSH_TICKS, self.round_steps * self.driver.ticks_per_step)
+        stops += [(self.tick // period + 1) * period for period in periods if period]
+        return min(stop for stop in stops if stop > self.tick)
+
+    def between_slices(self, point: int, seconds: float) -> None:
+        monitor = self.monitor
+        if self.round_steps and self.tick % (self.round_steps * self.driver.ticks_per_step) == 0:
+            self.end_round()
+        if self.tick % FLUSH_TICKS == 0:
+            monitor.flush()
+        idle = not self.busy().any()
+        if self.tick == monitor.last_tenth or (self.tick < monitor.last_tenth and idle):
+            monitor.begin_last_tenth()
+        if monitor.axis == "episode" and idle:
+            self.episode, self.tick = point, 0
+            self.set_quotas()
+            monitor.sample(point, seconds, last=point == self.config.episodes)
+        elif monitor.axis == "step" and (idle or self.tick == point):
+            monitor.sample(point, seconds, last=idle)
+
+    def busy(self) -> torch.Tensor:
+        """[runs]: which have work left before their quota."""
+        return self.driver.busy(self.driver.copies).view(self.driver.runs, -1).any(1)
+
+    def set_quotas(self) -> None:
+        """A copy stops at the end of its share of the budget, of its round, or at the next point by episode."""
+        c, monitor = self.driver.copies, self.monitor
+        quota = torch.minimum(self.driver.shares(c.copy), self.round_end)
+        if monitor.axis == "episode":
+            quota = quota.clamp(max=monitor.next_point(self.episode))
+        c.quota.copy_(quota)
+        c.quota.view(monitor.settings, -1)[monitor.diverged] = 0
+
+    def end_round(self) -> None:
+        driver, steps = self.driver, self.tick // self.driver.ticks_per_step
+        ends = self.round_end.view(driver.runs, -1)
+        going = ((ends[:, 0] == steps) & (driver.copies.quota[:: self.config.num_envs] > 0)).nonzero()[:, 0].cpu()
+        for runs in going.split(max(1, ROUND_CELLS // self.monitor.grader.cells)) if len(going) else ():
+            finished = driver.blueprint.agent.end_round(runs)
+            ends[runs[~finished.cpu()]] += self.round_steps
+        self.set_quotas()
+        driver.begin()
+
+    def check(self, endless: int) -> None:
+        c, config, monitor = self.driver.copies, self.config, self.monitor
+        sound = (c.variables[ERROR] + c.tally.earned).view(monitor.settings, -1).abs().amax(1).isfinite().cpu()
+        if not (sound | monitor.diverged).all():
+            monitor.diverged |= ~sound
+            if monitor.diverged.all():
+                raise UserError(f"The values stopped being finite within {monitor.steps():,} steps. {self._cure()}")
+            self.set_quotas()
+        if c.variables[STRAYED].any():
+            self._check_indices()
+        if config.episodes and int(c.tally.age.max()) > endless:
+            raise UserError(
+                f"An episode has not ended in {endless:,} steps. Set env.time_limit, or give a budget in steps=."
+            )
+        if config.episodes and monitor.steps() > MAX_STEPS:
+            raise UserError(f"A run has passed the limit of {MAX_STEPS:,} steps. Use fewer episodes.")
+
+    def _cure(self) -> str:
+        cure = "Use a smaller step size or gamma, or scale down the rewards or q_init."
+        if self.config.algo.checksum and self.driver.blueprint.task.masked:
+            return f"In a row of values an illegal action is -inf: leave it out of sums and means. Or else: {cure}"
+        return cure
+
+    def _check_indices(self) -> None:
+        strayed = self.driver.copies.variables[STRAYED].view(self.monitor.settings, -1).cpu()[~self.monitor.diverged]
+        for code in strayed[strayed != 0][:1].tolist():
+            name = self.config.algo.name
+            if code == ILLEGAL_ACTION:
+                raise UserError(f"{name} chose an action that is illegal or does not exist. See self.legal(state).")
+            table = self.driver.blueprint.tables[code - 1]
+            raise UserError(f"{name} used an index outside {table.name}, whose shape is {list(table.shape)}.")
+
+    def done(self) -> float:
+        """The share of the budget that is spent."""
+        c = self.driver.copies
+        return float(self.driver.progress(c.tally).float().mean() / self.driver.shares(c.copy).float().mean())
 
     def has_learned(self) -> bool:
         return bool(self.monitor.points)
 
+    def is_finite(self) -> bool:
+        """Whether the tables of some setting are."""
+        finite = ~self.monitor.diverged
+        for table in self.driver.blueprint.estimates():
+            finite = finite & table.whole.view(len(finite), -1).isfinite().all(1).cpu()
+        return bool(finite.any())
+
+    @cached_property
+    def targets(self) -> list[dict[str, float]]:
+        """For each setting, what its estimate at the start should come to."""
+        return self.monitor.grader.targets({"start_value"}, self.config.steps or MAX_STEPS)
+
     def result(self, finished: bool) -> Result:
-        facts = {"backend": self.loop.backend, "train_seconds": self.seconds}
-        return outcome.of_learner(self.problem, self.monitor, finished, **facts)
+        return collect.result(self.monitor, self.problem, finished, backend=self.backend, train_seconds=self.seconds)
 
-    def run(self) -> Iterator[None]:
-        """Train to the end of the budget. Yields after each slice."""
-        loop = self.loop
-        learner, monitor, origin = self.learner, self.monitor, time.perf_counter() - self.seconds
-        quick = loop.backend == "fused" and not isinstance(learner.env, LiveEnv)
-        span, busy, kept = max(1, 2**22 // len(learner.copies.run)) if quick else 1, learner.busy(), learner.runs
-        while count := int(busy.sum()):
-            if count < kept:
-                loop.keep(busy)
-                kept = count
-            point, pause = monitor.next_point(self.tick), learner.next_pause(self.tick)
-            stops = (point, pause or 0, monitor.last_tenth, (self.tick // FLUSH_TICKS + 1) * FLUSH_TICKS)
-            ticks = min(span, *(stop - self.tick for stop in stops if stop > self.tick))
-            before = time.perf_counter()
-            loop.advance(ticks)
-            self.tick += ticks
-            self.check(ENDLESS_FUSED if quick else ENDLESS_SLOW)
-            span = max(1, min(8 * span, FLUSH_TICKS, int(ticks * SLICE_SECONDS / (time.perf_counter() - before))))
-
-            if self.tick == pause:
-                learner.pause(self.tick)
-            if self.tick % FLUSH_TICKS == 0:
-                monitor.flush()
-            busy = learner.busy()
-            if self.tick == monitor.last_tenth or (self.tick < monitor.last_tenth and not busy.any()):
-                monitor.begin_last_tenth()
-            if self.tick == point or not busy.any():
-                monitor.sample(point, time.perf_counter() - origin, last=not busy.any())
-            self.seconds = time.perf_counter() - origin
-            yield
-
-    def check(self, endless: int) -> None:
-        tally, config = self.learner.copies.tally, self.config
-        if not (tally.error.max().isfinite() and tally.earned.abs().max().isfinite()):
-            cause = "Scale down the rewards or q_init, or use a smaller gamma."
-            if config.algo.name == "custom":
-                cause = "Check algo.bootstrap. In nxt.q an illegal action is -inf: leave it out with nxt.legal."
-            raise UserError(f"The values stopped being finite within {int(tally.steps.max()):,} steps. {cause}")
-        if config.episodes and int(tally.age.max()) > endless:
-            raise UserError(
-                f"An episode has not ended in {endless:,} steps. Set env.time_limit, or give a budget in steps=."
-            )
-        if config.episodes and int(tally.steps.max()) * config.num_envs > MAX_STEPS:
-            raise UserError(f"A run has passed the limit of {MAX_STEPS:,} steps. Use fewer episodes.")
-
-    def done(self) -> float:
-        """The share of the budget that is spent."""
-        c = self.learner.copies
-        return float(self.learner.progress(c.tally).float().mean() / c.quota.float().mean())
+    def close(self) -> None:
+        if isinstance(self.driver.env, LiveEnv):
+            self.driver.env.close()
 
     def state(self) -> dict[str, Any]:
-        tensors = {name: tensor.cpu() for name, tensor in self.learner.tensors().items()}
-        return {"tick": self.tick, "seconds": self.seconds, "learner": tensors, "monitor": self.monitor.state()}
+        tensors = self.driver.tensors() | {"round_end": self.round_end}
+        return {
+            "tick": self.tick,
+            "episode": self.episode,
+            "seconds": self.seconds,
+            "live": self.live,
+            "tensors": {name: tensor.cpu() for name, tensor in tensors.items()},
+            "observations": self.problem.observations.state(),
+            "monitor": self.monitor.state(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.tick, self.seconds = state["tick"], state["seconds"]
-        self.learner.restore(state["learner"], self.tick)
-        self.monitor.restore(state["monitor"])
-        if isinstance(self.learner.env, LiveEnv):  # a real environment's insides cannot be saved
-            self.monitor.drop_open_episodes()
-            self.learner.begin()
+        driver, monitor = self.driver, self.monitor
+        tensors = driver.tensors() | {"round_end": self.round_end}
+        if "tensors" not in state:
+            state = format_1.upgraded(state, tensors, self.config.seeds, driver.ticks_per_step)
+        for name, tensor in tensors.items():
+            saved = state["tensors"][name]
+            if name in ("returns", "lengths"):  # the budget may have changed
+                tensor, saved = tensor[:, : saved.shape[1]], saved[:, : tensor.shape[1]]
+            if saved.shape != tensor.shape:
+                raise KeyError(name)
+            tensor.copy_(saved)
+        self.tick, self.episode, self.seconds = state["tick"], state["episode"], state["seconds"]
+        self.problem.observations.restore(state["observations"])
+        monitor.restore(state["monitor"])
+        self._check_budget()
+
+        driver.in_lockstep &= bool((driver.copies.tally.steps == self.tick).all())
+        if 0 < monitor.last_tenth <= self.tick and not monitor.late.steps.any():  # the budget was lowered
+            monitor.begin_last_tenth()
+        if self.live:  # a real environment's insides cannot be saved
+            monitor.drop_open_episodes()
+            driver.restart_episodes()
+        elif driver.catches_up:
+            driver.begin()
+
+    def _check_budget(self) -> None:
+        c = self.driver.copies
+        begun = c.tally.episodes + (c.tally.age > 0) if self.config.episodes else c.tally.steps
+        if (begun > self.driver.shares(c.copy)).any():
+            key = "episodes" if self.config.episodes else "steps"
+            least = int(((begun - 1) * self.config.num_envs + c.copy).max()) + 1
+            raise UserError(f"This run is past {key}={getattr(self.config, key)}. Its budget must be at least {least}.")

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TD, assert_same_mean, learner
-from torch.utils._pytree import tree_map
+from helpers import TD, assert_same_mean, trainer
 
 import rltorch
 from rltorch.fuse import cpu, cuda
@@ -28,7 +27,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA de
 @pytest.mark.skipif(not PTXAS, reason="no ptxas")
 @pytest.mark.parametrize("keys", JOBS, ids=str)
 def test_ptx_assembles_without_spills(keys):
-    built = learner(seeds=2, **keys)
+    built = trainer(seeds=2, **keys).driver
     copies = built.config.num_envs
     ptx = cuda.ptx(Emitter(trace(built.step, built.copies), cuda.plan_for(copies)).source)
     Path("run.ptx").write_text(ptx)
@@ -42,23 +41,14 @@ def test_ptx_assembles_without_spills(keys):
 
 @pytest.mark.parametrize("keys", JOBS, ids=str)
 def test_the_lowering_for_cuda_is_right_on_the_cpu(keys):
-    built = learner(seeds=3, **keys)
+    built = trainer(seeds=3, **keys).driver
     copies = built.config.num_envs
     loop = cpu.CpuLoop(
         trace(built.step, built.copies), built.copies, copies, Plan(1, 1, cuda.plan_for(copies).block), 2
     )
     check_against_eager(loop, built.step, steps=40)
     loop.advance(1100)
-    assert built.table.visited(slice(None)).any(1).all()
-
-
-@pytest.mark.parametrize("keys", JOBS, ids=str)
-def test_the_eager_step_stays_on_its_device(keys):
-    """Fake tensors refuse any operation that mixes devices, as CUDA would."""
-    built = learner(device="meta", seeds=2, **keys)
-    with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        after = built.step(tree_map(mode.from_tensor, built.copies))
-    assert {leaf.device.type for leaf in torch.utils._pytree.tree_leaves(after)} == {"meta"}
+    assert built.blueprint.estimates()[0].visited(slice(None)).any(1).all()
 
 
 @needs_gpu

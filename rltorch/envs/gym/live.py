@@ -1,6 +1,6 @@
-"""Steps real copies of an environment, for the same learner code that tensor environments serve.
+"""Steps real copies of an environment, for the same agent code that tensor environments serve.
 
-Before each tick `play` steps the real copies and leaves the outcomes in an inbox. To the learner,
+Before each tick `play` steps the real copies and leaves the outcomes in an inbox. To the driver,
 `step` and `reset` are then look-ups like any other, so its tick can be fused.
 """
 
@@ -65,21 +65,30 @@ class LiveEnv:
     def _read(self, table: Tensor, key: Tensor) -> Tensor:
         return table.to(self.device)[key]
 
-    def first(self, draws: Draws) -> Position:
-        for copy, seed in enumerate(seeds(draws)):
-            self._post(2 * copy + 1, *self.envs[copy].reset(seed))
-        key = torch.arange(1, len(self.inbox), 2, dtype=torch.int32, device=self.device)
-        return Position(self._read(self.inbox, key)[:, 0], key)
+    def _position(self, key: Tensor) -> Position:
+        return Position(self._read(self.inbox, key)[:, 0], {"key": key})
 
-    def reset(self, position: Position, draws: Draws) -> Position:
-        return Position(self._read(self.inbox, position.key | 1)[:, 0], position.key | 1)
+    def first(self, seed: Tensor, draws: Draws) -> Position:
+        for copy, number in enumerate(seeds(draws)):
+            self._post(2 * copy + 1, *self.envs[copy].reset(number))
+        return self._position(torch.arange(1, len(self.inbox), 2, dtype=torch.int32, device=self.device))
 
-    def step(self, position: Position, action: Tensor, age: Tensor, draws: Draws) -> Move:
-        state, terminated, truncated, reward = self._read(self.inbox, position.key & ~1).unbind(-1)
-        return Move(reward.view(torch.float32), Position(state, position.key & ~1), terminated > 0, truncated > 0)
+    def reset(self, arrived: Position, draws: Draws) -> Position:
+        return self._position(arrived.hidden["key"] | 1)
+
+    def step(self, position: Position, action: Tensor, steps: Tensor, draws: Draws) -> Move:
+        key = position.hidden["key"] & ~1
+        state, terminated, truncated, reward = self._read(self.inbox, key).unbind(-1)
+        return Move(reward.view(torch.float32), Position(state, {"key": key}), terminated > 0, truncated > 0)
 
     def legal(self, position: Position) -> Tensor | None:
-        return None if self.masks is None else self._read(self.masks, position.key) > 0
+        return None if self.masks is None else self._read(self.masks, position.hidden["key"]) > 0
+
+    def legal_in(self, position: Position, state: Tensor) -> Tensor | None:
+        return None if self.masks is None else self._read(self.known_legal, state)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {} if self.masks is None else {"known_legal": self.known_legal, "reported": self.reported}
 
     def close(self) -> None:
         for real in self.envs:

@@ -1,10 +1,9 @@
 """Behaviour policies: how action values become choices.
 
 Everywhere here `q` is [batch, actions], with -inf for each illegal action. `legal` has the
-same shape, or is None if all actions are.
+same shape, or is None if all actions are. A policy's level, such as epsilon, is [batch] or one number.
 """
 
-import itertools
 import math
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rltorch.fuse import numerics
-from rltorch.fuse.rng import Bits
+from rltorch.fuse.rng import Random
 
 LOWEST = torch.finfo(torch.float32).min
 
@@ -30,11 +29,10 @@ def count(mask: Tensor) -> Tensor:
     return mask.sum(-1, dtype=torch.int32)
 
 
-def choose(allowed: Tensor, word: Bits) -> Tensor:
-    """One of the allowed actions, each as likely as the next."""
-    so_far = allowed.cumsum(-1, dtype=torch.int32)
-    rank = word.below(so_far[:, -1], at_most=allowed.shape[1])
-    return count(so_far[:, :-1] <= rank[:, None])
+def pick(values: Tensor, index: Tensor, dim: int = 1) -> Tensor:
+    """`values[i, index[i]]` for each i."""
+    shape = [1 if k == dim else size for k, size in enumerate(values.shape)]
+    return values.gather(dim, index.long().view(-1, *[1] * (values.ndim - 1)).expand(shape)).squeeze(dim)
 
 
 def expectation(probs: Tensor, values: Tensor) -> Tensor:
@@ -43,14 +41,13 @@ def expectation(probs: Tensor, values: Tensor) -> Tensor:
 
 
 class Behaviour(Protocol):
-    def __init__(self, q: Tensor, legal: Tensor | None, level: Tensor) -> None: ...
-
-    def probs(self) -> Tensor: ...
+    def probs(self) -> Tensor:
+        """[batch, actions]"""
 
     def expected_value(self) -> Tensor:
         """The sum over actions of `probs() * q`."""
 
-    def sample(self, word: Bits) -> Tensor: ...
+    def sample(self, random: Random) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class EpsilonGreedy:
 
     q: Tensor
     legal: Tensor | None
-    epsilon: Tensor  # [batch]
+    epsilon: Tensor
 
     def by_chance(self) -> Tensor:
         """The probability that exploring gives each legal action."""
@@ -68,16 +65,16 @@ class EpsilonGreedy:
     def probs(self) -> Tensor:
         best, by_chance = is_best(self.q), self.by_chance()
         by_choice = (1 - self.epsilon) / count(best)
-        probs = torch.where(best, (by_chance + by_choice)[:, None], by_chance[:, None])
+        probs = torch.where(best, (by_chance + by_choice)[:, None], by_chance[..., None])
         return probs if self.legal is None else torch.where(self.legal, probs, 0.0)
 
     def expected_value(self) -> Tensor:
         legal_q = self.q if self.legal is None else torch.where(self.legal, self.q, 0.0)
         return (1 - self.epsilon) * self.q.amax(-1) + self.by_chance() * numerics.total(legal_q)
 
-    def sample(self, word: Bits) -> Tensor:
-        good_enough = torch.where(word.uniform() < self.epsilon, LOWEST, self.q.amax(-1))
-        return choose(self.q >= good_enough[:, None], word.again())
+    def sample(self, random: Random) -> Tensor:
+        good_enough = torch.where(random.uniform() < self.epsilon, LOWEST, self.q.amax(-1))
+        return random.choice(self.q >= good_enough[:, None])
 
 
 @dataclass(frozen=True)
@@ -85,12 +82,11 @@ class Boltzmann:
     """Each action in proportion to exp(q / temperature). Temperature 0 is greedy."""
 
     q: Tensor
-    legal: Tensor | None
-    temperature: Tensor  # [batch]
+    temperature: Tensor
 
     def weights(self) -> Tensor:
         advantage = self.q - self.q.amax(-1, keepdim=True)
-        return torch.where(is_best(self.q), 1.0, numerics.exp(advantage * (1 / self.temperature[:, None])))
+        return torch.where(is_best(self.q), 1.0, numerics.exp(advantage * (1 / self.temperature[..., None])))
 
     def probs(self) -> Tensor:
         weights = self.weights()
@@ -99,9 +95,32 @@ class Boltzmann:
     def expected_value(self) -> Tensor:
         return expectation(self.probs(), self.q)
 
-    def sample(self, word: Bits) -> Tensor:
-        so_far = torch.stack(list(itertools.accumulate(self.weights().unbind(-1))), -1)
-        return count(so_far[:, :-1] <= (word.uniform() * so_far[:, -1])[:, None])
+    def sample(self, random: Random) -> Tensor:
+        return random.weighted(self.weights())
 
 
-BEHAVIOURS: dict[str, type[Behaviour]] = {"epsilon_greedy": EpsilonGreedy, "boltzmann": Boltzmann}
+@dataclass(frozen=True)
+class UpperConfidence:
+    """A best action after a bonus of c sqrt(ln t / n), for one tried n times before the state's t-th visit.
+
+    Untried actions come first (Auer, Cesa-Bianchi and Fischer, 2002).
+    """
+
+    q: Tensor
+    tried: Tensor  # int32 [batch, actions]
+    c: Tensor
+
+    def hopes(self) -> Tensor:
+        log_visits = numerics.log((count(self.tried) + 1).float())
+        bonus = self.c[..., None] * (log_visits[:, None] / self.tried.clamp(min=1)).sqrt()
+        return torch.where((self.tried == 0) & (self.q > -math.inf), math.inf, self.q + bonus)
+
+    def probs(self) -> Tensor:
+        best = is_best(self.hopes())
+        return best.float() / count(best)[:, None]
+
+    def expected_value(self) -> Tensor:
+        return expectation(self.probs(), self.q)
+
+    def sample(self, random: Random) -> Tensor:
+        return random.argmax(self.hopes())

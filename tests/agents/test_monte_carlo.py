@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import assert_mean, assert_same_runs, learner, maze
+from helpers import assert_mean, assert_same_runs, maze, trainer
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,16 +34,23 @@ def test_labels_terminal_rewards_and_discounting():
 
 @given(st.integers(0, 100), st.sampled_from(["first", "every", "last"]), st.sampled_from([0.8, 1]))
 def test_the_batched_learner_equals_the_plain_function(seed, visit, gamma):
-    built = learner(
-        algo={"name": "mc_eval", "visit": visit}, env="gridworld", gamma=gamma, episodes=4, seeds=1, seed=seed
-    )
+    built = trainer(
+        algo={"name": "mc_eval", "visit": visit},
+        env="gridworld",
+        gamma=gamma,
+        episodes=4,
+        seeds=1,
+        seed=seed,
+        log_points=1,
+    ).driver
     loop, c, paths = fuse.fused_loop(built.step, built.copies), built.copies, [[], [], [], []]
-    while built.busy():
-        if built.playing(c):
-            paths[c.tally.episodes].append(int(c.place.state))
+    while built.busy(c):
+        paths[c.tally.episodes].append(int(c.position.state))
         loop.advance(1)
     expected = rltorch.mc_values([[*path, 2] for path in paths], gamma=gamma, visit=visit).values
-    assert built.table.values.flatten().tolist() == approx([expected.get(state, 0) for state in range(9)], rel=1e-5)
+    assert built.blueprint.agent.V.whole.flatten().tolist() == approx(
+        [expected.get(state, 0) for state in range(9)], rel=1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -152,7 +159,7 @@ def test_fused_equals_eager(algo, num_envs):
 
 
 def test_memory_does_not_grow_with_the_budget():
-    short, long = (learner(algo="mc_control", env="gridworld", steps=steps).tensors() for steps in (1000, 10**9))
+    short, long = (trainer(algo="mc_control", env="gridworld", steps=steps).driver.tensors() for steps in (1000, 10**9))
     assert {name: t.shape for name, t in short.items()} == {name: t.shape for name, t in long.items()}
 
 

@@ -1,1 +1,0 @@
-"""The learners, as batched PyTorch. Start with targets.py and td.py."""
