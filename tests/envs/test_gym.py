@@ -68,7 +68,7 @@ def test_a_subclass_with_its_own_step_is_stepped_live():
 
 
 def test_the_fickle_passenger_is_learned():
-    env = {"name": "taxi", "kwargs": {"fickle_passenger": True, "fickle_probability": 1.0}}
+    env = {"name": "taxi", "kwargs": {"fickle_passenger": True, "fickle_probability": 1.0}, "model": "live"}
     result = rltorch.train(env=env, lr={"alpha": 0.3}, steps=250_000, seeds=1, eval_episodes=300)
     assert not result.optimal
     # Each passenger changes destination once, so the plain table's values are out of reach.
@@ -209,7 +209,7 @@ def test_row_major_order_and_bins():
         ),
         (lambda: Scripted(lambda n, a: (1, math.nan, False, False, {})), "reward nan after action"),
         (lambda: Scripted(lambda n, a: (1, 0, False, {})), "must return .observation, reward, terminated, truncated"),
-        (lambda: Scripted(observation_space=spaces.Text(3)), "cannot hold"),
+        (lambda: Scripted(action_space=spaces.Text(3)), "cannot hold"),
         (
             {
                 "name": "gym",

@@ -7,19 +7,11 @@ from collections.abc import Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-import gymnasium
-
+from rltorch.envs.gym.wrapping import layers
 from rltorch.errors import UserError
 
 # Windows, locks and connections are no part of the dynamics, so copies share them.
 SHARED_PACKAGES = {"pygame", "pyglet", "matplotlib", "tkinter", "_tkinter", "_thread", "threading", "socket", "logging"}
-
-
-def layers(env: Any) -> Iterator[Any]:
-    """The wrappers from the outside in, and then the environment itself."""
-    yield env
-    if isinstance(env, gymnasium.Wrapper):
-        yield from layers(env.env)
 
 
 def duplicate(env: Any) -> Any:

@@ -8,8 +8,50 @@ import numpy as np
 from gymnasium import spaces
 
 from rltorch.config.schema import Env
-from rltorch.envs.spaces import Bins, Integers, Product, Space
+from rltorch.envs.spaces import Bins, Integers, Numbered, Product, Space
 from rltorch.errors import UserError
+from rltorch.exact.mdp import MAX_CELLS
+
+# A table of observations that are numbered as they occur has at most this many rows, and fewer with many actions.
+CAPACITY, LEAST_CAPACITY, CELLS = 50_000, 2_000, 250_000
+
+
+def observations(space: spaces.Space[Any] | None, env: Env, actions: int) -> Space:
+    """The declared space's own numbering where a table can hold it, and else one for the observations that occur."""
+    binned = (env.bins, env.low, env.high) != (None, None, None)
+    if space is None and binned:
+        raise UserError("env.bins, env.low and env.high need an observation_space of floats. Declare one.")
+    if space is None or not (binned or _fits(space, actions)):
+        return Numbered(min(max(CELLS // actions, LEAST_CAPACITY), CAPACITY))
+    ours = observation_space(space, env)
+    if ours.size > MAX_CELLS**2:
+        raise UserError(
+            f"Bins for {_brief(space)} give over 10^15 states. Use fewer env.bins, or a smaller observation. "
+            "Without env.bins, images are numbered as they occur."
+        )
+    return ours
+
+
+def _fits(space: spaces.Space[Any], actions: int) -> bool:
+    return _digits(space) + math.log10(actions) <= math.log10(MAX_CELLS) + 1e-9
+
+
+def _digits(space: spaces.Space[Any]) -> float:
+    """The logarithm of a space's size. A vector of floats counts for nothing, so that it is asked for bins."""
+    match space:
+        case spaces.Discrete():
+            return math.log10(space.n)
+        case spaces.Tuple() | spaces.Dict():
+            return sum(map(_digits, space.values() if isinstance(space, spaces.Dict) else space))
+        case spaces.MultiDiscrete():
+            return float(np.log10(space.nvec, dtype=float).sum())
+        case spaces.MultiBinary():
+            return math.prod(space.shape) * math.log10(2)
+        case spaces.Box() if list(_float_boxes(space)):
+            return 0 if space.low.squeeze().ndim < 2 else math.inf
+        case spaces.Box() if space.is_bounded():
+            return float(np.log10(space.high.astype(float) - space.low + 1).sum())
+    return math.inf
 
 
 def observation_space(space: spaces.Space[Any], env: Env) -> Space:

@@ -1,166 +1,146 @@
-"""Gymnasium environments: making them, and deciding whether a table can stand in for them."""
+"""Gymnasium environments as problems: by their known dynamics, by a discovered model, or else live."""
 
-import inspect
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import BlackjackEnv, CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
-from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from rltorch.config import imports
 from rltorch.config.schema import Env
 from rltorch.envs.finite import blackjack
-from rltorch.envs.gym import gym_spaces, gym_table, probe
+from rltorch.envs.gym import gym_spaces, gym_table, making, probe
+from rltorch.envs.gym.discovery import LOCK, discover
+from rltorch.envs.gym.instance import seeded_globals
+from rltorch.envs.gym.wrapping import OBSERVERS, is_intact, layers
 from rltorch.envs.problem import Layout, Problem
+from rltorch.envs.spaces import Numbered
 from rltorch.errors import UserError
-from rltorch.exact.mdp import check_size
+from rltorch.exact.mdp import MDP, check_size
 
 KNOWN = (TaxiEnv, FrozenLakeEnv, CliffWalkingEnv, BlackjackEnv)
-HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics)
+UNREPEATABLE = (
+    "Warning: one seed does not give the same results twice in {}. It reseeds itself, as random.seed(None) does, "
+    "or keeps state outside the instance. Draw from self.np_random, and seed only by super().reset(seed=seed)."
+)
 
 
 def load(config: Env, seed: int) -> Problem:
-    make = _factory(config, seed)
-    env = make()
-    try:
-        return _describe(config, seed, make, env)
-    finally:
-        env.close()
+    with LOCK:
+        make = making.factory(config, seed)
+        with closing(make()) as env:
+            return _choose(config, _live(config, seed, make, env), env)
 
 
-def _describe(config: Env, seed: int, make: Callable[[], Any], env: Any) -> Problem:
+def _live(config: Env, seed: int, make: Callable[[], Any], env: Any) -> Problem:
+    """The problem as real copies pose it."""
     name, core = imports.name_of(config.id), env.unwrapped
-    if not hasattr(env, "observation_space") or not hasattr(env, "action_space"):
-        raise UserError(f"{name} must set observation_space and action_space in __init__.")
-    actions, observations = (
-        gym_spaces.action_space(env.action_space),
-        gym_spaces.observation_space(env.observation_space, config),
-    )
+    if not hasattr(env, "action_space"):
+        raise UserError(f"{name} must set action_space in __init__.")
+    actions = gym_spaces.action_space(env.action_space)
+    observations = gym_spaces.observations(getattr(env, "observation_space", None), config, actions.size)
     check_size(observations.size, actions.size)
-    limit = min(
-        (layer._max_episode_steps for layer in _layers(env) if isinstance(layer, wrappers.TimeLimit)),
-        default=config.time_limit,
-    )
+    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
+    limit = min(limits, default=config.time_limit)
     if callable(config.id) and isinstance(core, FrozenLakeEnv) and not np.array_equal(core.desc, make().unwrapped.desc):
         raise UserError(
             f"{name} draws a new lake on every call, and a table needs one problem. Draw the map once, outside it."
         )
 
-    arguments = [*sorted(_kwargs(config, seed).items()), *imports.bound_values(config.id)]
+    arguments = [*sorted(making.arguments(config, seed).items()), *imports.bound_values(config.id)]
     source = name if isinstance(config.id, str) else env
     identity = f"{source} {arguments}, {observations}, masks {config.action_mask}, time limit {limit}"
-    doubt = _doubt(env)
     problem = Problem(
-        name, identity, observations, actions, limit, layout=_layout(core, observations.size, actions.size)
+        name,
+        identity + _options(config),
+        observations,
+        actions,
+        limit,
+        make=make,
+        masked=config.action_mask,
+        layout=_layout(core, observations.size, actions.size),
+        options=config.options or {},
     )
-    live = replace(problem, make=make, masked=config.action_mask)
-    if doubt:
-        identity += f", play {probe.checksum(live)}"
-    if config.model == "live" or (doubt and config.model == "auto"):
-        return replace(live, identity=identity, why="env.model=live" if config.model == "live" else doubt)
+    if _is_known(env):
+        return problem
+    return replace(problem, identity=f"{problem.identity}, play {probe.checksum(problem)}")
 
-    if isinstance(core, BlackjackEnv):
+
+def _options(config: Env) -> str:
+    return f", options {sorted(config.options.items())}" if config.options else ""
+
+
+def _choose(config: Env, live: Problem, env: Any) -> Problem:
+    """The fastest way of stepping it that `env.model` allows, and that is sound."""
+    known = _is_known(env)
+    if config.model == "live":
+        return replace(live, why="env.model=live") if known else _stay_live(live, "env.model=live")
+    has_table = gym_table.has_table(env) or isinstance(env.unwrapped, BlackjackEnv)
+    if known or (config.model == "table" and has_table and not isinstance(live.observations, Numbered)):
+        return _by_table(config, live, env)
+
+    assert live.make is not None
+    with seeded_globals(0):
+        other = live.make()
+    if other.unwrapped is env.unwrapped:
+        return _stay_live(live, "it returns the same environment on every call")
+    other.close()
+    found = discover(live)
+    if isinstance(found, str) and config.model == "table":
+        raise UserError(f"env.model=table needs a table P or a model, and {live.name} has neither: {found}.")
+    if isinstance(found, str):
+        return _stay_live(live, found)
+    mdp, partial = found.mdp, found.mdp.seen_as is not None
+    why = "its model was found by running its code through every branch"
+    if partial:
+        why += ". Its observations hide part of the state, so the optimum is an upper bound"
+    return replace(
+        _with_model(live, mdp, why),
+        observations=found.observations,
+        time_limit=mdp.time_limit,
+        partial=partial,
+        model_checksum=found.checksum(),
+    )
+
+
+def _stay_live(live: Problem, why: str) -> Problem:
+    return replace(live, why=why, notes=() if probe.repeats(live) else (UNREPEATABLE.format(live.name),))
+
+
+def _with_model(live: Problem, mdp: MDP, why: str) -> Problem:
+    return replace(live, mdp=mdp, make=None, masked=False, why=why)
+
+
+def _by_table(config: Env, live: Problem, env: Any) -> Problem:
+    core, unmasked = env.unwrapped, replace(live, masked=False)
+    if isinstance(core, BlackjackEnv) and not gym_table.has_table(env):
         if config.action_mask:
-            raise UserError(f"env.action_mask=true, but {name} reports no action mask. Remove it.")
+            raise UserError(f"env.action_mask=true, but {live.name} reports no action mask. Remove it.")
         mdp = blackjack.model(core.natural, core.sab)
     else:
-        mdp = gym_table.read(env, problem, config.action_mask)
-    if doubt:
-        gym_table.check(env, problem, mdp)
-    mdp.time_limit = limit
-    why = (
-        f"env.model=table, and {gym_table.PROBE_STEPS:,} real steps agree with it"
-        if doubt
-        else "its dynamics are known to be its table"
-    )
-    return replace(
-        problem,
-        mdp=mdp,
-        why=why,
-        identity=mdp.fingerprint() + f", time limit {limit}" if callable(config.id) else identity,
-    )
+        mdp = gym_table.read(env, unmasked, config.action_mask)
+    why = "its dynamics are known to be its table"
+    if not _is_known(env):
+        gym_table.check(env, unmasked, mdp)
+        why = f"env.model=table, and {gym_table.PROBE_STEPS:,} real steps agree with it"
+    mdp.time_limit = live.time_limit
+    problem = _with_model(live, mdp, why)
+    if callable(config.id):
+        return replace(problem, identity=f"{mdp.fingerprint()}, time limit {live.time_limit}{_options(config)}")
+    return problem
 
 
-def _kwargs(config: Env, seed: int) -> dict[str, Any]:
-    """`map_name=None` would draw a new lake for every copy, so draw one for all."""
-    kwargs = config.kwargs
-    if "FrozenLake" in str(config.id) and kwargs.get("map_name", "") is None and not kwargs.get("desc"):
-        return kwargs | {"desc": generate_random_map(seed=seed)}
-    return kwargs
-
-
-def _factory(config: Env, seed: int) -> Callable[[], Any]:
-    source, kwargs, name = config.id, _kwargs(config, seed), imports.name_of(config.id)
-    if isinstance(source, str) and ":" in source:
-        module, _, source = source.partition(":")
-        imports.load(module, None, "env.id")
-        if source.isidentifier() and source not in gymnasium.registry:
-            source = imports.load(module, source, "env.id")
-    if callable(source):
-        try:
-            inspect.signature(source).bind(**kwargs)
-        except TypeError as error:
-            raise UserError(f"Cannot make {name}: {error}. Set its arguments with +env.kwargs.NAME=VALUE.") from None
-
-    def make() -> Any:
-        env = source(**kwargs) if callable(source) else _make_registered(source, kwargs)
-        if not isinstance(env, gymnasium.Env):
-            raise UserError(
-                f"{name} gave a {type(env).__name__}. It must give one instance of a subclass of gymnasium.Env."
-            )
-        for layer in _layers(env):
-            if config.time_limit and isinstance(layer, wrappers.TimeLimit):
-                layer._max_episode_steps = config.time_limit
-        return env
-
-    return make
-
-
-def _make_registered(name: str, kwargs: dict[str, Any]) -> Any:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return gymnasium.make(name, **{"disable_env_checker": True, **kwargs})
-    except gymnasium.error.Error as error:
-        hint = (
-            " For an id from another package, write env.id=package:Name-v0."
-            if isinstance(error, gymnasium.error.UnregisteredEnv)
-            else ""
-        )
-        raise UserError(f"env.id={name}: {' '.join(str(error).split())}{hint}") from None
-    except (TypeError, ValueError, LookupError) as error:
-        builtin = str(getattr(gymnasium.registry.get(name), "entry_point", "")).startswith("gymnasium.")
-        if not kwargs or not (builtin or "unexpected keyword" in str(error)):
-            raise
-        raise UserError(
-            f"{name} does not accept env.kwargs={kwargs}: {str(error).split(' was raised')[0][:150]}"
-        ) from None
-
-
-def _layers(env: Any) -> Iterator[Any]:
-    """The wrappers from the outside in, and then the environment itself."""
-    yield env
-    if isinstance(env, gymnasium.Wrapper):
-        yield from _layers(env.env)
-
-
-def _doubt(env: Any) -> str:
-    """Why the table might not be the real dynamics. Empty if it is known to be."""
-    *outer, core = _layers(env)
+def _is_known(env: Any) -> bool:
+    """Whether it is one of Gymnasium's own tasks, with nothing that could make it depart from its table."""
+    *outer, core = layers(env)
     known = next((kind for kind in KNOWN if isinstance(core, kind)), None)
-    if known is None:
-        return "nothing shows that its P is what its step does" if hasattr(core, "P") else "it has no transition table"
-    for layer in outer:
-        if type(layer) not in HARMLESS or {"step", "reset"} & vars(layer).keys():
-            return f"the wrapper {type(layer).__name__} may change what it does"
-    for method in ("step", "reset"):
-        if getattr(getattr(core, method), "__func__", None) is not getattr(known, method):
-            return f"{type(core).__name__} has its own {method}"
-    return "its P leaves out fickle_passenger" if getattr(core, "fickle_passenger", False) else ""
+    if known is None or getattr(core, "fickle_passenger", False):
+        return False
+    own = (getattr(getattr(core, name), "__func__", None) is getattr(known, name) for name in ("step", "reset"))
+    return all(own) and all(is_intact(layer, (*OBSERVERS, wrappers.TimeLimit)) for layer in outer)
 
 
 def _layout(core: Any, states: int, actions: int) -> Layout | None:
