@@ -142,13 +142,13 @@ class Generator(_NumPy, np.random.Generator):  # type: ignore[misc]
         super().__init__(np.random.PCG64(0))
         self.branches = branches
 
-    def integers(  # type: ignore[override]
+    def integers(
         self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: bool = False
     ) -> Any:
         return self._integers(low, high, size, dtype, endpoint)
 
 
-class RandomState(_NumPy, np.random.RandomState):  # type: ignore[misc]
+class RandomState(_NumPy, np.random.RandomState):
     def __init__(self, branches: Branches) -> None:
         super().__init__(np.random.PCG64(0))
         self.branches = branches

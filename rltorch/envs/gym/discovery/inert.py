@@ -31,6 +31,10 @@ class Inert:
     steer the dynamics raises its signal. Python cannot trap `x is None`, so it never stands for None.
     """
 
+    _signal: Callable[[], Signal]
+    _indexed: bool
+    _holds_objects: bool
+
     def __init__(self, signal: Callable[[], Signal]) -> None:
         vars(self).update(_signal=signal, _indexed=False, _holds_objects=False)
 
@@ -50,7 +54,7 @@ class Inert:
     def _absorb(self, *args: Any, **kwargs: Any) -> Any:
         return self.derived()
 
-    def _combine(self, other: Any, *args: Any) -> Any:
+    def _combine(self, other: Any) -> Any:
         self.note(holds_objects=type(other) in (list, tuple, dict) and not _is_plain(other))
         return self.derived()
 
@@ -90,7 +94,7 @@ class Inert:
     __hash__ = __str__ = __repr__ = __format__ = __reduce_ex__ = __array__ = refuse
     __len__ = __iter__ = __reversed__ = __next__ = __contains__ = __delitem__ = __call__ = refuse
     __getattr__ = __setattr__ = __delattr__ = __enter__ = __exit__ = refuse
-    __class__ = property(refuse)  # type: ignore[assignment]
+    __class__ = property(refuse)
 
 
 def _is_plain(value: Any) -> bool:
@@ -118,6 +122,10 @@ class Ages:
 
 class Count(Inert):
     """A step counter: `start + stride * age`. Comparing it with a limit gives the answer, and narrows `ages`."""
+
+    _start: int
+    _stride: int
+    _ages: Ages
 
     def __init__(self, start: int, stride: int, ages: Ages) -> None:
         super().__init__(Pinned)
@@ -173,5 +181,7 @@ class Count(Inert):
     def __bool__(self) -> Any:
         return self != 0
 
-    __radd__ = __add__
+    def __radd__(self, other: Any) -> Any:
+        return self + other
+
     __hash__ = Inert.refuse

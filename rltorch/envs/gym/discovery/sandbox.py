@@ -115,7 +115,7 @@ class Sandbox:
 
     def leftovers(self, snapshot: Snapshot) -> Snapshot:
         """The part of a state that `reset` is known to look at. Reading any other part raises `Carried`."""
-        return self.freezer.freeze(self.labels, self.freezer.thaw(snapshot), self._stale_mask)
+        return self.freezer.freeze(self.labels, self.freezer.thaw(snapshot), self._stale_mask, objects=True)
 
     def _reset(self, snapshot: Snapshot, counts: list[Any], seed: Any) -> Arrival:
         (observation, mask), values, counts = self._call(snapshot, counts, self.real.reset, seed)

@@ -195,7 +195,7 @@ class Search:
                     break
                 except Carried as carried:
                     if carried.args[0] in self.sandbox.carried:
-                        raise self.outlasts_reset() from None
+                        raise Doubt(_outlasts(str(carried.args[0]))) from None
                     self.sandbox.carried.add(str(carried.args[0]))
 
     def _number(self, arrival: Arrival) -> int:
@@ -223,17 +223,19 @@ class Search:
     def _too_many_states(self, how_many: str) -> Doubt:
         label = self._most_varied(node.snapshot for node in self.nodes[-1000:])
         if label in self.sandbox.carried:
-            return self.outlasts_reset()
+            return Doubt(_outlasts(label))
         return Doubt(f"it has {how_many}, mostly through {label}. Keep in it only what the dynamics need")
 
     def outlasts_reset(self) -> Doubt:
-        later = [next(iter(start)) for start in self.starts]
-        labels = sorted(self.sandbox.carried) or [self._most_varied(self.nodes[node].snapshot for node, _ in later)]
-        return Doubt(f"{' and '.join(labels)} can outlast reset, and change the next episode. Set it afresh in reset")
+        return Doubt(_outlasts(self._most_varied([*self._resets, self.sandbox.leftovers(self.sandbox.fresh)])))
 
     def _most_varied(self, snapshots: Iterable[Snapshot]) -> str:
         counts = [len(set(values)) for values in zip(*islice(snapshots, 1000), strict=True)]
         return self.sandbox.labels[counts.index(max(counts))] if counts else "its masks"
+
+
+def _outlasts(label: str) -> str:
+    return f"{label} outlasts reset, and can change the next episode. Set it afresh in reset"
 
 
 def _at(rows: list[Row], age: int) -> Row | None:

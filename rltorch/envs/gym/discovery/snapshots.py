@@ -31,8 +31,10 @@ class Freezer:
         self.fixed = fixed
         self._masks_used: dict[int, Inert] = {}  # an inert value cannot be hashed, so a snapshot holds its id
 
-    def freeze(self, labels: Iterable[str], values: Iterable[Any], masks: Masks) -> Snapshot:
+    def freeze(self, labels: Iterable[str], values: Iterable[Any], masks: Masks, objects: bool = False) -> Snapshot:
+        """With `objects`, a mask may stand for a whole object, and not only for data."""
         self._masks = masks
+        self._objects = objects
         self._numbers: dict[int, int] = {}  # of the mutable objects met, by id
         self._masked: list[tuple[Inert, Any]] = []
         snapshot = tuple(map(self._attribute, labels, values))
@@ -51,18 +53,21 @@ class Freezer:
         if mask is None or not self._can_mask(value):
             self._label = label
             return self._freeze(value)
-        if type(value) in kinds.CONTAINERS or type(value) is tuple:
+        if type(value) not in kinds.ATOMS and type(value) is not Continuous and not is_inert(value):
             self._masked.append((mask, value))
         self._masks_used[id(mask)] = mask
         return Freezer._mask, id(mask)
 
     def _can_mask(self, value: Any) -> bool:
-        """Not what code might test with `is`, nor an object, whose methods might do anything."""
+        """Not what code might test with `is`."""
         kind = type(value)
         if kind in kinds.ATOMS:
             return value is not None and kind not in (bool, np.bool_)
         data = kind in kinds.CONTAINERS or kind in (tuple, Continuous)
-        return is_inert(value) or (data and id(value) not in self.fixed)
+        if is_inert(value):
+            return True
+        whole = self._objects and not data and kinds.is_transparent(kind) and not isinstance(value, Enum)
+        return (data or whole) and id(value) not in self.fixed
 
     def _is_shared(self, value: Any) -> bool:
         base = value.base if type(value) is np.ndarray else None

@@ -43,7 +43,7 @@ class Seed(Inert):
     def __bool__(self) -> Any:
         return True
 
-    __class__ = int  # type: ignore[assignment]
+    __class__ = int
 
 
 class Substitutes:

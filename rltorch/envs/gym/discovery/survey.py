@@ -38,7 +38,7 @@ class Survey:
         self.slots: list[Slot] = []
         self.containers: dict[int, Any] = {}
         # By id, all else that a snapshot may refer to: objects, classes, functions and generators.
-        self.fixed = {
+        self.fixed: dict[int, Any] = {
             id(each): each for each in (MISSING, substitutes.generator, substitutes.legacy, substitutes.python)
         }
         self.generators: list[Any] = []
@@ -66,7 +66,7 @@ class Survey:
 
     def _begin(self, slot: Slot) -> None:
         self._slot = slot
-        self._record: list[Hashable] = []
+        self._record: list[Any] = []
         self._met: dict[int, int] = {}
 
     def _read(self, slot: Slot) -> None:
