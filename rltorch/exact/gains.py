@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltorch.exact.chain import LongRun
-from rltorch.exact.optimum import Uncertain, growing, improved
+from rltorch.exact.optimum import Uncertain, far_sighted, growing, improved
 from rltorch.exact.steps import EPSILON, Bounded, Steps
 
 
@@ -22,7 +22,7 @@ class Gains(NamedTuple):
 def best_gains(steps: Steps, time: np.ndarray | None = None) -> Gains:
     """`time` is how long a step from each state takes."""
     time = np.ones(steps.states) if time is None else time
-    policy, seen, sweeps = steps.best(steps.reward), set(), growing()
+    policy, seen, sweeps = far_sighted(steps), set(), growing()
     while (key := hash(policy.tobytes())) not in seen:
         seen.add(key)
         run = LongRun(steps.take(policy), time)
@@ -34,11 +34,11 @@ def best_gains(steps: Steps, time: np.ndarray | None = None) -> Gains:
             continue
 
         relative, charge = run.relative_values(gain), (gain.value * time)[steps.state]
+        if not np.isfinite(relative.error).all():
+            break
         net = steps.paying(steps.reward - charge, steps.stake + np.abs(charge))
         advantage, noise = net.advantages(relative.value, relative.rest, 1)
         doubt = noise + gain.error[steps.state] + steps.doubt(relative.error, 1)
-        if not np.isfinite(doubt).all():
-            break
         sure = np.where(rise < 0, -np.inf, advantage - doubt)
         sure[policy] = 0
         if not (sure > 0).any():

@@ -15,7 +15,7 @@ from scipy.sparse import linalg
 from rltorch.exact import graph
 
 Inverse = Callable[[np.ndarray], np.ndarray]
-DENSE = 100  # states, up to which a sparse matrix costs more than it saves
+DENSE = 90  # states, up to which a sparse matrix costs more than it saves
 SMALL_LOOP = 300  # states that lead to each other, up to which factors are cheap in any order
 SMALL_GRID = 50_000  # states, up to which factors are cheap if jumps are short
 
@@ -93,12 +93,38 @@ def _iterate(matrix: sparse.csr_array, b: np.ndarray) -> np.ndarray:
     size = np.abs(b).max()
     if size == 0:
         return b
-    b = b / size  # the methods' tests for a breakdown are absolute
-    for method in (partial(linalg.bicgstab, maxiter=200), partial(linalg.gcrotmk, maxiter=10)):
-        x, _ = method(matrix, b, rtol=1e-9)
-        if np.linalg.norm(matrix @ x - b) <= 1e-3 * np.linalg.norm(b):
+    b = b / size
+    for method in (_bicgstab, lambda matrix, b: linalg.gcrotmk(matrix, b, rtol=1e-9, maxiter=10)[0]):
+        x = method(matrix, b)
+        residual = b - matrix @ x
+        if _dot(residual, residual) <= 1e-6 * _dot(b, b):
             return np.asarray(x * size)
     return np.full(len(b), np.nan)
+
+
+def _bicgstab(matrix: sparse.csr_array, b: np.ndarray) -> np.ndarray:
+    """Van der Vorst's method (1992). SciPy's fails on a lone reward, and its BLAS threads stall a busy machine."""
+    shadow = np.random.default_rng(0).standard_normal(len(b))
+    x, residual, direction = np.zeros(len(b)), b, b
+    rho, enough = _dot(shadow, b), 1e-20 * _dot(b, b)
+    for _ in range(200):
+        image = matrix @ direction
+        alpha = rho / _dot(shadow, image)
+        x += alpha * direction
+        halfway = residual - alpha * image
+        if not _dot(halfway, halfway) > enough:
+            break
+        correction = matrix @ halfway
+        omega = _dot(correction, halfway) / _dot(correction, correction)
+        x += omega * halfway
+        residual = halfway - omega * correction
+        last, rho = rho, _dot(shadow, residual)
+        direction = residual + (rho / last) * (alpha / omega) * (direction - omega * image)
+    return x
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.float64:
+    return np.float64(np.einsum("i,i", a, b))
 
 
 class Reduction:

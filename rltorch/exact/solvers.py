@@ -49,7 +49,7 @@ def policy_iteration(mdp: MDP, gamma: float) -> Solution:
 def value_iteration(mdp: MDP, gamma: float) -> Solution:
     """Apply V(s) <- max Q(s, a) to every state, again and again (Bellman, 1957).
 
-    Whenever a sweep changes no action, it jumps to the values that those actions lead to.
+    Whenever the best actions stop changing, it jumps to the values that those actions lead to.
     """
     best, policy = _optimise(mdp, gamma, repeat(1000 + model_of(mdp).states))
     return _solution(mdp, gamma, best, policy, best.sweeps)

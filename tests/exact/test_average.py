@@ -28,7 +28,7 @@ def test_each_state_has_its_own_gain():
 
 
 def test_a_long_river_whose_start_is_almost_never_seen_again():
-    assert exact.average_reward(river_swim(300)).value == approx(exact.average_reward(river_swim(40)).value)
+    assert exact.average_reward(river_swim(1000)).value == approx(exact.average_reward(river_swim(40)).value)
 
 
 @pytest.mark.parametrize("states", [20, 1000])

@@ -137,6 +137,12 @@ def test_rare_endings_are_told_apart(solve, chance, length):
     assert best.policy.tolist() == [1] * length
 
 
+def test_a_wide_lake_at_gamma_one_is_not_refused():
+    best = exact.policy_iteration(lake(desc=generate_random_map(40, 0.93, seed=5)), 1)
+    assert best.error.max() < 1e-9
+    torch.testing.assert_close(exact.evaluate(best.mdp, best.policy, 1), best.v, atol=1e-11, rtol=0)
+
+
 def test_what_float64_cannot_tell_is_refused():
     with pytest.raises(exact.Uncertain, match="cannot be certified"):
         exact.policy_iteration(lock(2000, wrong_ends=False, slip=0.1, cost=1), 1)  # 1e92 steps to the end

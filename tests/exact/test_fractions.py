@@ -120,8 +120,9 @@ def test_optima_and_values(seed, numbers):
         assert_within(solution.v, solution.error, best)
         attained, sizes = values[tuple(solution.policy.tolist())]
         assert_within(solution.v, 1e-8 * finite_sizes(sizes), attained)
-        floor = 1e-12 if numbers is tied else 1e-100  # a value of 0 may tie with rewards that cancel
-        assert (solution.error.numpy() <= 1e-6 * finite_sizes(sizes) + floor).all()
+        # A value of 0 may tie with that of a policy whose rewards cancel.
+        scale = np.max([finite_sizes(x) for _, x in values.values()]) if numbers is tied else finite_sizes(sizes)
+        assert (solution.error.numpy() <= 1e-6 * scale + 1e-100).all()
         assert (scores.value <= solution.value + 1e-11 * finite_sizes(sizes).max() + 1e-100).all()
 
 
