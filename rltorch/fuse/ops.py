@@ -32,7 +32,8 @@ def cast(g: Graph, dtype: torch.dtype, x: Any) -> Nodes:
 
 
 def each(f: Callable[..., Node], *arrays: Nodes) -> Nodes:
-    return np.asarray(np.frompyfunc(f, len(arrays), 1)(*arrays))
+    with np.errstate(all="ignore"):  # NumPy would warn of each NaN that `f` meets among constants
+        return np.asarray(np.frompyfunc(f, len(arrays), 1)(*arrays))
 
 
 def arithmetic(op: str, g: Graph, dtype: torch.dtype, *xs: Any) -> Nodes:

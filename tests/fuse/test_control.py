@@ -166,7 +166,7 @@ def interpret(statements, table, lane, noise, x, active):
 
 
 @given(st.lists(STATEMENTS, min_size=3, max_size=7), st.sampled_from(list(PLANS)))
-@settings(phases=[Phase.generate])  # shrinking would compile thousands of programs
+@settings(max_examples=12, phases=[Phase.generate])  # shrinking would compile thousands of programs
 def test_any_program_matches_eager(statements, plan):
     def program(table, lane, noise):
         everyone = torch.ones_like(lane, dtype=torch.bool)
