@@ -4,6 +4,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from rltorch.cli import main
+
 settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -19,3 +21,14 @@ def own_directory(tmp_path, monkeypatch):
     yield
     for path in tmp_path.glob("*.py"):
         sys.modules.pop(path.stem, None)
+
+
+@pytest.fixture
+def run_command(monkeypatch):
+    """Runs a line of arguments in this process."""
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["rltorch", *line.split()])
+        main()
+
+    return run
