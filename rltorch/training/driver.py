@@ -32,6 +32,7 @@ class Driver:
             table.allocate(job)
         config = self.config
         self.shared = config.num_envs > 1
+        self.acts_itself = type(blueprint.agent).act is not Agent.act
         self.catches_up = type(blueprint.agent).backlog is not Agent.backlog
         # Copies that share a table cannot loop apart. One with a backlog waits, and works off one item a tick.
         self.waits = self.catches_up and self.shared
@@ -59,39 +60,58 @@ class Driver:
             if "time_limit" in b.numbers:
                 move = move._replace(truncated=move.truncated | (c.tally.age + 1 >= b.numbers["time_limit"]))
             tally = self._count(c, b, move)
+            # After termination the agent looks on to the new episode, and otherwise to where the step arrived.
+            # That is also where it acts next, but for the rare episode that is cut short.
             fresh = self.env.reset(move.arrived, draws)
-            # Where the next action is chosen: after termination in the new episode, and otherwise where the step
-            # arrived. Only the rare episode that is cut short needs both.
             b.position = _select(move.terminated, fresh, move.arrived)
             b.next = Next(move.arrived.state.clone(), b.position, move.terminated)
-            cut_short = move.truncated & ~move.terminated
-            onward = _select(cut_short, fresh, b.position)
-            choose = partial(self._choose, b, agent, c.stream.at(tally.steps) if self.catches_up else draws)
+            after = c._replace(position=_select(move.truncated, fresh, b.position), tally=tally)
+            if b.active is not None:
+                after = _select(b.active, after, c)
 
             t = self._transition(c, b, move, tally)
             if agent.chooses_first:
-                b.reads.clear()
-                action = choose(b.position)
-                reads = list(b.reads)
-                agent.learn(t._replace(next_action=action), b.random)
-                cut_short = cut_short | (move.terminated & b.may_differ(reads))  # an episode opens on what was learned
+                action = self._choose_then_learn(b, agent, t, draws, after)
             else:
-                agent.learn(t, b.random)
-            if self.catches_up and not self.waits:
-                repeat(agent.backlog(), lambda _: agent.catch_up(b.random))
-
-            after = c._replace(position=onward, tally=tally)
+                action = self._learn_then_choose(b, agent, t, draws, after)
             if b.active is not None:
-                after = _select(b.active, after, c)
-            if self.catches_up:  # a copy that has waited chooses afresh
-                b.active, b.clock = None, after.tally.clock
-                action = self._choose(b, agent, c.stream.at(after.tally.steps), after.position)
-            else:
-                action = rarely(
-                    cut_short, partial(choose, onward), action if agent.chooses_first else choose(b.position)
-                )
-                action = action if b.active is None else torch.where(b.active, action, c.action)
+                action = torch.where(b.active, action, c.action)
         return after._replace(action=action, variables=b.variables)
+
+    def _learn_then_choose(self, b: Batch, agent: Agent, t: Transition, draws: Draws, after: Copies) -> Tensor:
+        self._learn(b, agent, t)
+        if self.waits:  # a copy that has waited chooses afresh
+            b.active, b.clock = None, after.tally.clock
+        if self.catches_up:
+            return self._choose(b, agent, after.stream.at(after.tally.steps), after.position)
+        if self.acts_itself:
+            return self._choose(b, agent, draws, after.position)
+        action = self._choose(b, agent, draws, b.position)
+        return self._choose_again(b, agent, draws, after.position, t.truncated & ~t.terminated, action)
+
+    def _choose_then_learn(self, b: Batch, agent: Agent, t: Transition, draws: Draws, after: Copies) -> Tensor:
+        """The action that was chosen stands, unless it is to open an episode and has been overtaken by learning."""
+        b.reads.clear()
+        action = self._choose(b, agent, draws, b.position)
+        reads = list(b.reads)
+        self._learn(b, agent, t._replace(next_action=action))
+        stale = t.truncated | (t.terminated & b.may_differ(reads))
+        return self._choose_again(b, agent, draws, after.position, stale, action)
+
+    def _learn(self, b: Batch, agent: Agent, t: Transition) -> None:
+        agent.learn(t, b.random)
+        if self.catches_up and not self.waits:
+            repeat(agent.backlog(), lambda _: agent.catch_up(b.random))
+
+    def _choose_again(
+        self, b: Batch, agent: Agent, draws: Draws, position: Position, where: Tensor, action: Tensor
+    ) -> Tensor:
+        if not self.acts_itself:
+            return rarely(where, partial(self._choose, b, agent, draws, position), action)
+        active, b.active = b.active, b.only(where)  # its `act` may write
+        action = torch.where(where, self._choose(b, agent, draws, position), action)
+        b.active = active
+        return action
 
     def _choose(self, b: Batch, agent: Agent, draws: Draws, position: Position) -> Tensor:
         """The agent's action at a position, checked if it is of the agent's own choosing."""
@@ -101,7 +121,7 @@ class Driver:
         chosen = agent.act(position.state, b.random)
         b.check("The action that act returns", chosen)
         action = b.within(chosen, self.env.n_actions, ILLEGAL_ACTION)
-        if type(agent).act is not Agent.act and (legal := self.env.legal(position)) is not None:
+        if self.acts_itself and (legal := self.env.legal(position)) is not None:
             b.report(ILLEGAL_ACTION, ~pick(legal, action))
         b.random, b.position = outside
         return b.random.trust(action, self.env.n_actions)

@@ -1,11 +1,13 @@
 """The fastest way to repeat the driver's step that the job allows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rltorch import fuse
+from rltorch.agents.parts import Values
 from rltorch.envs.gym.live import LiveEnv
 from rltorch.errors import UserError
 from rltorch.fuse.trees import tree_map
@@ -22,12 +24,24 @@ def loop_for(driver: Driver, threads: int, warn: Callable[[str], None]) -> fuse.
             if live and driver.device.type != "cpu":
                 raise fuse.Unsupported("a live environment away from the CPU")
             nan_aware = config.algo.checksum is not None
-            loop = fuse.fused_loop(driver.step, driver.copies, config.num_envs, 1 if live else threads, nan_aware, busy)
+            fused = fuse.fused_loop(
+                driver.step, driver.copies, config.num_envs, 1 if live else threads, nan_aware, busy
+            )
+            _check_writes(fused, driver)
+            loop = fused
         except fuse.Unsupported as reason:
             if config.backend == "fused":
                 raise UserError(f"backend=fused cannot run this job, because of {reason}. Use backend=auto.") from None
             warn(f"Running eagerly, which is much slower, because of {reason}.")
     return LiveLoop(loop, driver) if live else loop
+
+
+def _check_writes(loop: Any, driver: Driver) -> None:
+    """Blocks of runs take their steps at different times, which only a run's own tables do not notice."""
+    pools = [table.pool for table in driver.blueprint.tables if isinstance(table, Values) and table.pool is not None]
+    ours = {tensor.data_ptr() for tensor in (*driver.tensors().values(), *pools)}
+    if any(table.data_ptr() not in ours for table in loop.graph.written()):
+        raise fuse.Unsupported("a write to a tensor that is not one of the agent's tables", "")
 
 
 class SeededEagerLoop(fuse.EagerLoop):

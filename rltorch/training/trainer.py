@@ -185,7 +185,7 @@ class Trainer:
     def restore(self, state: dict[str, Any]) -> None:
         driver, monitor = self.driver, self.monitor
         tensors = driver.tensors() | {"round_end": self.round_end}
-        if "tensors" not in state:
+        if is_old := "tensors" not in state:
             state = format_1.upgraded(state, tensors, self.config.seeds, driver.ticks_per_step)
         for name, tensor in tensors.items():
             saved = state["tensors"][name]
@@ -205,7 +205,7 @@ class Trainer:
         if self.live:  # a real environment's insides cannot be saved
             monitor.drop_open_episodes()
             driver.restart_episodes()
-        elif driver.catches_up:
+        elif is_old and driver.catches_up:  # it may have stopped half-way back along an episode
             driver.begin()
 
     def _check_budget(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, TD, assert_same_runs
+from helpers import ROOT, TD, assert_same_runs, trainer
 
 import rltorch
 from rltorch import MDP, Agent, Array, Values
@@ -106,7 +106,7 @@ def test_a_copy_of_q_learning_is_q_learning():
 
 
 @pytest.mark.parametrize(
-    "keys", [{"algo": Maxmin, "algo.tables": 3}, {"algo": Curious, "algo.bonus": [0.5, 3]}, {"algo": Replay}], ids=str
+    "keys", [{"algo": Maxmin, "algo.tables": 3}, {"algo": Curious, "algo.bonus": [-1, 3]}, {"algo": Replay}], ids=str
 )
 def test_fused_equals_eager_and_resumes(keys):
     fused = rltorch.train(**keys, **SMALL, backend="fused")
@@ -120,7 +120,7 @@ def test_fused_equals_eager_and_resumes(keys):
 
 
 def test_tables_and_fields_reach_the_result():
-    grid = rltorch.train(algo=Curious, **SMALL, **{"algo.bonus": [0.5, 3]})
+    grid = rltorch.train(algo=Curious, **SMALL, **{"algo.bonus": [-1, 3]})
     assert grid.tables["N"].shape == (2, 3, 9, 4)
     assert (grid.tables["N"].sum((2, 3)) == 60).all()
     assert (grid.tables["total"] == -60).all()
@@ -176,9 +176,24 @@ def test_a_bad_index_stays_in_its_own_table_and_is_reported(backend):
     def stray(self, t):
         self.N[torch.where(self.clock.steps > 40, t.state + 9, t.state)] += 1
 
-    with pytest.raises(rltorch.UserError, match=r"index outside N, whose shape is \[9\]") as error:
-        rltorch.train(algo=agent(stray, lambda states: {"N": Array(states)}), **SMALL, backend=backend)
-    assert (error.value.result.tables["N"].sum(-1) == 54).all()
+    built = trainer(algo=agent(stray, lambda states: {"N": Array(states)}), **SMALL, backend=backend)
+    built.compile(pytest.fail)
+    built.loop.advance(60)
+    assert (built.driver.blueprint.agent.N.whole.sum(-1) == 60).all()
+    with pytest.raises(rltorch.UserError, match=r"index outside N, whose shape is \[9\]"):
+        built.check(endless=100)
+
+
+@pytest.mark.parametrize("backend", ["fused", "eager"])
+@pytest.mark.parametrize("budget", [{"steps": 60}, {"steps": None, "episodes": 9}], ids=str)
+def test_an_agent_may_keep_count_in_act_which_is_called_once_for_each_action(backend, budget):
+    def act(self, state, random):
+        self.choices.value += 1
+        return self.behaviour(state).sample(random)
+
+    mine = agent(setup=lambda states: {"choices": Array(dtype=int)}, act=act)
+    result = rltorch.train(algo=mine, **SMALL | budget, backend=backend)
+    assert torch.equal(result.tables["choices"].double(), result.metrics["steps"] + 1)
 
 
 def test_adding_counts_every_copy_that_shares_a_table():

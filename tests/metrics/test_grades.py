@@ -97,12 +97,16 @@ def test_each_seed_is_graded_against_its_own_problem():
     assert result.metrics["regret"].numpy() == approx(
         50 * (result.metrics["greedy_return"] - result.metrics["reward_per_step"]).numpy()
     )
-    assert torch.equal(rltorch.train(env=lottery, q_init=9, lr={"alpha": 1}, steps=50, seeds=1, first_run=4).q[0, 0], result.q[0, 4])
+    assert torch.equal(
+        rltorch.train(env=lottery, q_init=9, lr={"alpha": 1}, steps=50, seeds=1, first_run=4).q[0, 0], result.q[0, 4]
+    )
 
 
 def test_a_map_that_changes_is_graded_as_it_stands():
     env = {"name": "gridworld", "map": ["SXG", "..."], "later_map": ["S.G", "..."], "change_at": 2000}
-    result = rltorch.train(env=env, explore={"epsilon": 0.5}, steps=4000, seeds=2, log_points=8, metrics=["greedy_return"])
+    result = rltorch.train(
+        env=env, explore={"epsilon": 0.5}, steps=4000, seeds=2, log_points=8, metrics=["greedy_return"]
+    )
     assert result.curves["greedy_return"].y[0, :, [2, 7]].tolist() == [[-4, -2]] * 2
     assert result.optimal[0]["greedy_return"] == -2
 

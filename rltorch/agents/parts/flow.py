@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rltorch import fuse
 from rltorch.agents.parts import batch
+from rltorch.agents.parts.arrays import DTYPES
 from rltorch.agents.parts.blame import users_line
 from rltorch.errors import UserError
 from rltorch.fuse.trees import tree_map
@@ -25,7 +26,9 @@ def repeat(count: Any, body: Callable[..., Any], *carried: Any, until: Callable[
         )
     count, branch = b.spread("The count", count, torch.int32), b.random.branching()
     outside = b.active, b.looping
-    first = tuple(b.spread("What is carried", x, torch.as_tensor(x).dtype) if _is_number(x) else x for x in carried)
+    first = tuple(
+        b.spread("What is carried", x, DTYPES[getattr(x, "dtype", type(x))]) if _is_number(x) else x for x in carried
+    )
 
     def once(i: Tensor, active: Tensor, state: Any) -> Any:
         values, b.variables = state[0], dict(state[1])
@@ -53,11 +56,14 @@ def repeat(count: Any, body: Callable[..., Any], *carried: Any, until: Callable[
 def rarely(mask: Tensor, compute: Callable[[], Tensor], otherwise: Any) -> Tensor:
     """`torch.where(mask, compute(), otherwise)`, which skips `compute` when no run needs it. It must only read."""
     b = batch.current()
-    branch, variables = b.random.branching(), dict(b.variables)
+    branch, variables, writes = b.random.branching(), dict(b.variables), len(b.writes)
 
     def computed() -> Tensor:
+        b.variables = dict(variables)
         with branch(0):
             value: Tensor = b.nested(compute)
+        if len(b.writes) > writes:
+            raise UserError(f"{users_line()}: a table is written within rarely or action_values, which must only read.")
         return value
 
     otherwise = b.spread("otherwise", otherwise, torch.float32) if _is_number(otherwise) else otherwise
