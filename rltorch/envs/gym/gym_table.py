@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from rltorch.envs.gym import real_play
 from rltorch.envs.gym.instance import Instance
-from rltorch.envs.gym.real_play import Play
 from rltorch.envs.gym.wrapping import layers
 from rltorch.envs.problem import Problem
 from rltorch.envs.spaces import Outside
@@ -66,7 +66,5 @@ def _start(env: Any, problem: Problem) -> Any:
 
 def check(env: Any, problem: Problem, mdp: MDP) -> None:
     """Play at random, and refuse the table if an outcome is missing from it or far from its probability."""
-    play = Play(problem, mdp)
-    play.add(env, 0, PROBE_STEPS)
-    if disagreement := play.disagreement():
+    if disagreement := real_play.disagreement(env, problem, mdp, PROBE_STEPS):
         raise UserError(f"The table of {problem.name} is not what it does: {disagreement}. {GO_LIVE}")

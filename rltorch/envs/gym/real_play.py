@@ -31,13 +31,31 @@ class Forecast(NamedTuple):
     noisy: bool
 
 
+def disagreement(env: Any, problem: Problem, mdp: MDP, steps: int, seed: int = 0, truncation: bool = False) -> str:
+    """An outcome that the model lacks, or whose count is far from its probability. Empty if there is none.
+
+    With `truncation`, episodes must also be cut exactly at the model's time limit.
+    """
+    play = Play(problem, mdp, truncation)
+    try:
+        play.run(env, seed, steps)
+        play.check_counts()
+    except _Disagreement as found:
+        return str(found)
+    return ""
+
+
+class _Disagreement(Exception):
+    pass
+
+
 class Play:
     """Follows real episodes in the model, where an observation may leave several states possible."""
 
-    def __init__(self, problem: Problem, mdp: MDP, truncation: bool = False) -> None:
+    def __init__(self, problem: Problem, mdp: MDP, truncation: bool) -> None:
         self.problem = problem
         self.mdp = mdp
-        self.truncation = truncation  # whether episodes must be cut exactly at the model's time limit
+        self.truncation = truncation
         self.seen_as = list(range(mdp.n_states)) if mdp.seen_as is None else mdp.seen_as.tolist()
         self.pairs = mdp.pair.numpy()
         self.legal = mdp.legal.numpy()
@@ -45,28 +63,22 @@ class Play:
         self.trials: Counter[tuple[Cause, Belief]] = Counter()
         self.counts: Counter[tuple[Cause, Effect]] = Counter()
         self.surprises: defaultdict[Cause, list[float]] = defaultdict(list)  # noisy rewards, standardised
-        self.impossible = ""
 
-    def add(self, env: Any, seed: int, steps: int) -> None:
-        real, rng = Instance(env, self.problem), random.Random(seed)
+    def run(self, env: Any, seed: int, steps: int) -> None:
+        real, rng = Instance(env, self.problem), random.Random(f"not the environment's {seed}")
         belief: Belief = ()
         for step in range(steps):
             if not belief:
                 state, mask = real.reset(None if step else seed)
                 belief = self._observe(None, (), state, 0.0)
-            if self.impossible:
-                return
             legal = self.legal[belief[0][0]]
             if mask is not None and (mask != legal).any():
-                self.impossible = f"{self._where((state, None))}, the mask is another"
-                return
+                raise _Disagreement(f"{self._where((state, None))}, the mask is another")
             cause = state, rng.choice(legal.nonzero()[0].tolist())
             state, mask, reward, terminated, truncated = real.step(cause[1])
             belief = self._observe(cause, belief, None if terminated else state, reward)
             if self.truncation and not terminated and truncated != (real.age == self.mdp.time_limit):
-                self.impossible = f"{self._where(cause)}, truncated was {truncated} at step {real.age}"
-            if self.impossible:
-                return
+                raise _Disagreement(f"{self._where(cause)}, truncated was {truncated} at step {real.age}")
             if terminated or truncated:
                 belief = ()
 
@@ -79,8 +91,8 @@ class Play:
             self.surprises[cause].append((reward - forecast.mean) / math.sqrt(forecast.variance))
         if effect not in forecast.probabilities:
             what = "an end" if observation is None else f"observation {self.problem.observations.label(observation)}"
-            self.impossible = f"{self._where(cause)}, {what} with reward {reward:g} came, and has probability 0"
-        return forecast.beliefs.get(effect, ())
+            raise _Disagreement(f"{self._where(cause)}, {what} with reward {reward:g} came, and has probability 0")
+        return forecast.beliefs[effect]
 
     def _forecast(self, belief: Belief, action: int | None) -> Forecast:
         outcomes = self._outcomes(belief, action)
@@ -112,10 +124,7 @@ class Play:
                     outcomes.append((*outcome, weight * p))
         return outcomes
 
-    def disagreement(self) -> str:
-        """An outcome that the model lacks, or whose count is far from its probability. Empty if there is none."""
-        if self.impossible:
-            return self.impossible
+    def check_counts(self) -> None:
         means: defaultdict[tuple[Cause, Effect], float] = defaultdict(float)
         variances: defaultdict[tuple[Cause, Effect], float] = defaultdict(float)
         for (cause, belief), n in self.trials.items():
@@ -124,11 +133,11 @@ class Play:
                 variances[cause, effect] += n * p * max(1 - p, 0)
         for key, mean in means.items():
             if abs(self.counts[key] - mean) > SIGMAS * math.sqrt(variances[key]) + 5:
-                return f"{self._where(key[0])}, an outcome came {self.counts[key]} times where {mean:.0f} were due"
+                came = f"an outcome came {self.counts[key]} times where {mean:.0f} were due"
+                raise _Disagreement(f"{self._where(key[0])}, {came}")
         for cause, surprises in self.surprises.items():
             if len(surprises) >= 30 and abs(sum(surprises)) > 2 * SIGMAS * math.sqrt(len(surprises)):
-                return f"{self._where(cause)}, the rewards have another mean"
-        return ""
+                raise _Disagreement(f"{self._where(cause)}, the rewards have another mean")
 
     def _where(self, cause: tuple[int, int | None] | None) -> str:
         if cause is None:

@@ -22,7 +22,7 @@ from rltorch.envs.spaces import Numbered
 
 MAX_OBSERVATIONS = 20_000  # where they are numbered as they occur
 MAX_GUESSES = 300
-REAL_INSTANCES, REAL_STEPS = 4, 750  # of each
+REAL_STEPS = (2_000, 300, 300, 300)  # in each of a few instances
 
 
 class Attempt:
@@ -89,13 +89,13 @@ class Attempt:
         return found
 
     def _check(self, found: Model) -> None:
-        play = real_play.Play(replace(self.problem, observations=found.observations), found.mdp, truncation=True)
+        problem = replace(self.problem, observations=found.observations)
         with self._leaving_no_trace():
-            for seed in range(REAL_INSTANCES):
+            for seed, steps in enumerate(REAL_STEPS):  # each is judged alone, since they may repeat one another's draws
                 with closing(self.make()) as env:
-                    play.add(env, seed, REAL_STEPS)
-        if disagreement := play.disagreement():
-            raise Doubt(f"real play disagrees with what its code seemed to do: {disagreement}")
+                    disagreement = real_play.disagreement(env, problem, found.mdp, steps, seed, truncation=True)
+                if disagreement:
+                    raise Doubt(f"real play disagrees with what its code seemed to do: {disagreement}")
 
     @contextmanager
     def _substituted(self) -> Iterator[None]:

@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rltorch.envs.gym.discovery.branches import MAX_OPTIONS, Branches, Weights
+from rltorch.envs.gym.discovery.branches import MAX_OPTIONS, Branches
 from rltorch.envs.gym.discovery.inert import is_number
 from rltorch.envs.gym.discovery.signals import Doubt
+from rltorch.envs.gym.discovery.traces import Weights
 
 TAIL = 7.5  # standard deviations, beyond which lies 6e-14 of a normal distribution
 SLIVER = 1e-13  # probabilities that were summed in floating point miss 1 by about this much
@@ -20,6 +21,7 @@ class Variate:
     """A standard uniform or normal variable, known to lie from `low` to `high`."""
 
     def __init__(self, branches: Branches, normal: bool) -> None:
+        branches.draws += 1
         self.branches = branches
         self.normal = normal
         self.low, self.high = (-TAIL, TAIL) if normal else (0.0, 1.0)

@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rltorch.envs.gym.discovery.branches import MAX_OPTIONS, Branches, Weights
+from rltorch.envs.gym.discovery.branches import MAX_OPTIONS, Branches
 from rltorch.envs.gym.discovery.continuous import Continuous, Variate
 from rltorch.envs.gym.discovery.inert import is_inert, is_number
 from rltorch.envs.gym.discovery.signals import Doubt
+from rltorch.envs.gym.discovery.traces import Weights
 
 TAIL = 1e-13  # the probability that is cut from a distribution with no largest value
 

@@ -15,7 +15,7 @@ from rltorch.envs.gym.discovery.places import MISSING, Backup, Holder, Slot, Wat
 from rltorch.envs.gym.discovery.signals import Carried, Changed, Doubt, Matters, Pinned, Signal
 from rltorch.envs.gym.discovery.snapshots import Freezer, Snapshot
 from rltorch.envs.gym.discovery.substitutes import Seed
-from rltorch.envs.gym.discovery.survey import Survey
+from rltorch.envs.gym.discovery.survey import DEFAULTS, Survey
 from rltorch.envs.gym.instance import Instance, Mask
 from rltorch.envs.problem import Problem
 
@@ -197,7 +197,8 @@ class Sandbox:
         if id(altered) in self.shared:
             self.roles.shared.add(slot.label)
         role = self.roles.of.setdefault(slot.label, Role.BOOKKEEPING)
-        if slot.label in self.roles.shared and role is not Role.BOOKKEEPING:
+        is_default = slot.name in DEFAULTS  # which Python does not let an inert value replace
+        if slot.label in self.roles.shared and (role is not Role.BOOKKEEPING or is_default):
             self.roles.demote(slot.label)
 
     def _freeze(self, values: list[Any]) -> Snapshot:

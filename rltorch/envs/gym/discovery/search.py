@@ -227,7 +227,8 @@ class Search:
         return Doubt(f"it has {how_many}, mostly through {label}. Keep in it only what the dynamics need")
 
     def outlasts_reset(self) -> Doubt:
-        return Doubt(_outlasts(self._most_varied([*self._resets, self.sandbox.leftovers(self.sandbox.fresh)])))
+        first = [self.sandbox.fresh] if len(self._resets) < 2 else []
+        return Doubt(_outlasts(self._most_varied([*self._resets, *first])))
 
     def _most_varied(self, snapshots: Iterable[Snapshot]) -> str:
         counts = [len(set(values)) for values in zip(*islice(snapshots, 1000), strict=True)]

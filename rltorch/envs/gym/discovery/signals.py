@@ -31,3 +31,7 @@ class Carried(Signal):
 
 class Pinned(Signal):
     """A step needs the very number in a step counter, and not only which side of a limit it is on."""
+
+
+class Halt(Signal):
+    """Ends a run at a random draw."""

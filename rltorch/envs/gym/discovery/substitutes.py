@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -48,6 +48,7 @@ class Seed(Inert):
 
 class Substitutes:
     def __init__(self, branches: Branches) -> None:
+        self.branches = branches
         self.generator = generators.Generator(branches)
         self.legacy = generators.RandomState(branches)
         self.python = generators.PythonRandom(branches)
@@ -83,6 +84,18 @@ class Substitutes:
         if callable(value) and isinstance(owner := getattr(value, "__self__", None), GENERATORS):
             return getattr(self._stand_in(owner), value.__name__)
         return value
+
+    def cached(self, function: Callable[..., Any], label: str) -> Callable[..., Any]:
+        """For `functools.cache`: a cache of discovery's own, which may not hide a random draw."""
+
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            before = self.branches.draws
+            result = function(*args, **kwargs)
+            if self.branches.draws != before:
+                raise Doubt(f"{label} keeps a random draw in its cache. Draw it in reset, or from a fixed seed")
+            return result
+
+        return cache(checked)
 
     def _stand_in(self, generator: Any) -> Any:
         if type(generator) not in (*GENERATORS, random.SystemRandom):

@@ -24,6 +24,7 @@ from rltorch.envs.gym.wrapping import layers
 MAX_ITEMS = 3_000_000
 HARMLESS = (EnvSpec, logging.Logger, type(threading.Lock()), type(threading.RLock()))
 STATELESS = (np.dtype, slice, types.GenericAlias, types.UnionType, types.MemberDescriptorType)
+DEFAULTS = ("__defaults__", "__kwdefaults__")
 CACHED = type(functools.cache(len))
 
 
@@ -178,8 +179,8 @@ class Survey:
             case Enum():
                 self._record.append(value.name)
                 return self._wrapper(value, [type(value), value.value])
-        if type(value) is CACHED:  # discovery gets a cache of its own, so as to leave nothing in the user's
-            return functools.lru_cache(**value.cache_parameters())(self._visit(value.__wrapped__))
+        if type(value) is CACHED:
+            return self.substitutes.cached(self._visit(value.__wrapped__), self._slot.label)
         return self._instance(value)
 
     def _note_generator(self, value: Any) -> None:
@@ -249,7 +250,7 @@ class Survey:
             return function
         if origin == "own":
             self._globals(function.__globals__, _global_names(function.__code__))
-            defaults = [kind for kind in ("__defaults__", "__kwdefaults__") if getattr(function, kind)]
+            defaults = [kind for kind in DEFAULTS if getattr(function, kind)]
             if defaults:
                 self._hold(Holder(function, name, defaults), defaults)
             self._hold(Holder(function, name, table=vars(function)), vars(function))
