@@ -126,8 +126,10 @@ def measure(name):
 def compare_speeds():
     """A discovered model against the same one given as a table."""
     for label, env in (("discovered", Thousand), ("as a table", rltorch.make_mdp(Thousand))):
-        result = rltorch.train(env=env, seeds=64, steps=500_000, log_points=2)
-        print(f"Training, {label}: {result.steps / result.seconds / 1e6:.0f} million steps a second")
+        rltorch.train(env=env, seeds=64, steps=1000, log_points=1)  # finds the model, and compiles
+        began = time.perf_counter()
+        result = rltorch.train(env=env, seeds=64, steps=4_000_000, log_points=1)
+        print(f"Training, {label}: {result.steps / (time.perf_counter() - began) / 1e6:.0f} million steps a second")
 
 
 if __name__ == "__main__":

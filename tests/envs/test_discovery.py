@@ -7,6 +7,7 @@ import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from random import choice
+from typing import NamedTuple
 
 import gymnasium
 import numpy as np
@@ -141,6 +142,7 @@ OWN = random.Random(5)
         (lambda rng: rng.choice([1, 2, 3], p=[0.3, 0, 0.7]), {1: 0.3, 3: 0.7}),
         (lambda rng: rng.choice([1, 2, 3], 2, replace=False) @ [10, 1], DEALT),
         (lambda rng: shuffled(rng.shuffle), DEALT),
+        (lambda rng: rng.multinomial(2, [0.1, 0.9])[0], {0: 0.81, 1: 0.18, 2: 0.01}),
         (lambda rng: rng.binomial(2, 0.1), {0: 0.81, 1: 0.18, 2: 0.01}),
         (lambda rng: min(rng.poisson(1.5), 1), {0: np.exp(-1.5), 1: 1 - np.exp(-1.5)}),
         (lambda rng: min(rng.geometric(0.2), 2), {1: 0.2, 2: 0.8}),
@@ -179,17 +181,18 @@ def test_gaussian_noise_on_a_reward():
 
 
 class Timed(Corridor):
-    def __init__(self, ends="truncated", left=False):
-        self.ends, self.left = ends, left
+    def __init__(self, left=False):
+        self.left = left
 
     def begin(self):
-        self.t = 500 if self.left else 0
+        self.t, self.late = 500 if self.left else 0, False
 
     def step(self, action):
+        assert not self.late
         self.t += -1 if self.left else 1
-        late = self.t <= 0 if self.left else self.t >= 500
+        self.late = self.t <= 0 if self.left else self.t >= 500
         x, reward, terminated, _, _ = super().step(action)
-        return x, reward, terminated or (late and self.ends == "terminated"), late, {"steps": self.t}
+        return x, reward, terminated, self.late, {"steps": self.t}
 
 
 @pytest.mark.parametrize("left", [False, True])
@@ -222,6 +225,11 @@ def test_a_counter_in_the_observation_hides_nothing():
     assert rltorch.solve(Season, 1).value == approx(15)
 
 
+class Move(NamedTuple):
+    x: int
+    action: int
+
+
 @dataclass
 class Books:
     total: float = 0
@@ -244,7 +252,8 @@ class Bookish(Corridor):
     def pay(self, action):
         self.visits[self.x][action] += 1
         self.counts[action] = self.counts.get(action, 0) + 1
-        self.recent.append((self.x, action))
+        self.recent.append(Move(self.x, action))
+        assert Move(self.x, action).action == action
         self.books.moves.append([action])
         self.books.total += self.np_random.random()
         self.books.x = self.x

@@ -24,7 +24,7 @@ def observations(space: spaces.Space[Any] | None, env: Env, actions: int) -> Spa
     if space is None or not (binned or _fits(space, actions)):
         return Numbered(min(max(CELLS // actions, LEAST_CAPACITY), CAPACITY))
     ours = observation_space(space, env)
-    if ours.size > MAX_CELLS**2:
+    if ours.size > 10**15:
         raise UserError(
             f"Bins for {_brief(space)} give over 10^15 states. Use fewer env.bins, or a smaller observation. "
             "Without env.bins, images are numbered as they occur."

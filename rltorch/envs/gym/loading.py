@@ -1,5 +1,6 @@
 """Gymnasium environments as problems: by their known dynamics, by a discovered model, or else live."""
 
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -13,7 +14,6 @@ from rltorch.config import imports
 from rltorch.config.schema import Env
 from rltorch.envs.finite import blackjack
 from rltorch.envs.gym import gym_spaces, gym_table, making, probe
-from rltorch.envs.gym.discovery import LOCK, discover
 from rltorch.envs.gym.instance import seeded_globals
 from rltorch.envs.gym.wrapping import OBSERVERS, is_intact, layers
 from rltorch.envs.problem import Layout, Problem
@@ -21,6 +21,7 @@ from rltorch.envs.spaces import Numbered
 from rltorch.errors import UserError
 from rltorch.exact.mdp import MDP, check_size
 
+LOCK = threading.RLock()  # during discovery, the user's modules have substitutes in them
 KNOWN = (TaxiEnv, FrozenLakeEnv, CliffWalkingEnv, BlackjackEnv)
 UNREPEATABLE = (
     "Warning: one seed does not give the same results twice in {}. It reseeds itself, as random.seed(None) does, "
@@ -81,6 +82,11 @@ def _choose(config: Env, live: Problem, env: Any) -> Problem:
     has_table = gym_table.has_table(env) or isinstance(env.unwrapped, BlackjackEnv)
     if known or (config.model == "table" and has_table and not isinstance(live.observations, Numbered)):
         return _by_table(config, live, env)
+    return _by_discovery(config, live, env)
+
+
+def _by_discovery(config: Env, live: Problem, env: Any) -> Problem:
+    from rltorch.envs.gym.discovery import discover  # the known tasks need not wait for its import
 
     assert live.make is not None
     with seeded_globals(0):

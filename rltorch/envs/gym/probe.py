@@ -3,8 +3,6 @@
 import copy
 import hashlib
 import random
-import statistics
-import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -18,8 +16,8 @@ from rltorch.envs.problem import Problem
 STEPS = 100
 
 
-def _play(problem: Problem, time_limit: int | None = None) -> Iterator[tuple[float, str]]:
-    """Each step's seconds, and its outcome as text."""
+def _play(problem: Problem, time_limit: int | None) -> Iterator[str]:
+    """Each step's outcome, as text."""
     problem = replace(problem, observations=copy.deepcopy(problem.observations))  # it may learn from what it sees
     assert problem.make is not None
     real, rng = Instance(problem.make(), problem, time_limit), np.random.default_rng(0)
@@ -27,20 +25,10 @@ def _play(problem: Problem, time_limit: int | None = None) -> Iterator[tuple[flo
         _, mask = real.reset(0)
         while True:
             action = int(rng.integers(problem.actions.size) if mask is None else rng.choice(np.flatnonzero(mask)))
-            began = time.perf_counter()
             state, mask, reward, terminated, truncated = real.step(action)
-            yield time.perf_counter() - began, f"{state} {reward:.4g} {terminated} {truncated}"
+            yield f"{state} {reward:.4g} {terminated} {truncated}"
             if terminated or truncated:
                 _, mask = real.reset()
-
-
-def seconds_per_step(problem: Problem) -> float:
-    times: list[float] = []
-    for seconds, _ in islice(_play(problem), STEPS):
-        times.append(seconds)
-        if sum(times) > 0.5:
-            break
-    return statistics.median(times)
 
 
 def checksum(problem: Problem) -> str:
@@ -59,6 +47,6 @@ def _digest(problem: Problem, time_limit: int | None) -> tuple[str, float, float
     digest = hashlib.sha256()
     with seeded_globals(0):
         with suppress(Exception):  # training will meet the same fault, and keep what it learned
-            for _, outcome in islice(_play(problem, time_limit), STEPS):
+            for outcome in islice(_play(problem, time_limit), STEPS):
                 digest.update(outcome.encode())
         return digest.hexdigest()[:8], random.random(), np.random.random()  # noqa: NPY002

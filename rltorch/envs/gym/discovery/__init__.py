@@ -11,11 +11,9 @@ Whatever cannot be proved raises `Doubt`, and the environment is stepped live.
 """
 
 import copy
-import io
-import threading
 import warnings
 from collections.abc import Callable, Hashable
-from contextlib import closing, redirect_stdout
+from contextlib import closing
 
 from rltorch.envs.gym.discovery.attempt import Attempt
 from rltorch.envs.gym.discovery.model import Model
@@ -26,13 +24,12 @@ from rltorch.errors import UserError
 
 REMEMBERED = 4  # environments, so that a sweep discovers each once
 
-LOCK = threading.RLock()  # while it is held, the user's modules may have substitutes in them
 _found: dict[Hashable, Model | str] = {}
 
 
 def discover(problem: Problem) -> Model | str:
-    """The model of a problem that has `make`, or else what stood in the way."""
-    with LOCK, seeded_globals(0), warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+    """The model of a problem that has `make`, or else what stood in the way. One thread may be in here at a time."""
+    with seeded_globals(0), warnings.catch_warnings(action="ignore"):
         return copy.deepcopy(_or_reason(lambda: _remembered(problem)))
 
 

@@ -1,7 +1,8 @@
 """One discovery from start to end, which leaves the user's objects as they were."""
 
+import io
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import replace
 from typing import Any
 
@@ -90,7 +91,7 @@ class Attempt:
 
     def _check(self, found: Model) -> None:
         problem = replace(self.problem, observations=found.observations)
-        with self._leaving_no_trace():
+        with self._leaving_no_trace(), redirect_stdout(io.StringIO()):
             for seed, steps in enumerate(REAL_STEPS):  # each is judged alone, since they may repeat one another's draws
                 with closing(self.make()) as env:
                     disagreement = real_play.disagreement(env, problem, found.mdp, steps, seed, truncation=True)

@@ -99,6 +99,10 @@ class _NumPy:
     def geometric(self, p: Any, size: Any = None) -> Any:
         return _each(lambda p: 1 + self.branches.pick(_geometric(float(p))), size, p)
 
+    def multinomial(self, n: int, pvals: Any) -> Any:
+        weights = _normalised(pvals, len(pvals))
+        return np.bincount([self.branches.pick(weights) for _ in range(n)], minlength=len(weights))
+
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         items = np.asarray(a)
         n = len(items) if items.ndim else items.item().__index__()
@@ -149,7 +153,7 @@ class Generator(_NumPy, np.random.Generator):  # type: ignore[misc]
         return self._integers(low, high, size, dtype, endpoint)
 
 
-class RandomState(_NumPy, np.random.RandomState):
+class RandomState(_NumPy, np.random.RandomState):  # type: ignore[misc]
     def __init__(self, branches: Branches) -> None:
         super().__init__(np.random.PCG64(0))
         self.branches = branches

@@ -55,7 +55,8 @@ class Inert:
         return self.derived()
 
     def _combine(self, other: Any) -> Any:
-        self.note(holds_objects=type(other) in (list, tuple, dict) and not _is_plain(other))
+        if type(other) in (list, tuple, dict):
+            self._store(*(other.values() if type(other) is dict else other))
         return self.derived()
 
     def _store(self, *items: Any) -> None:

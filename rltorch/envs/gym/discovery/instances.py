@@ -12,7 +12,7 @@ from rltorch.envs.gym.discovery.substitutes import Substitutes
 from rltorch.envs.gym.discovery.survey import Survey
 from rltorch.envs.gym.wrapping import OBSERVERS, is_intact, layers
 
-FEW, MANY = 12, 200  # instances to compare: many where making one may draw random numbers
+FEW, SOME, MANY = 12, 48, 200  # instances to compare: if making one seems not to draw, if it may, and if it does
 ITEMS = 100_000  # in all of them
 
 
@@ -41,13 +41,15 @@ def generator_states() -> Any:
 def compare(env: Any, survey: Survey, make: Callable[[], Any], substitutes: Substitutes) -> Variation:
     before = generator_states()
     with closing(make()) as made:
-        draws = generator_states() != before or bool(survey.generators)
+        drew = generator_states() != before
         second = Survey(unwrap(made), substitutes)
     shared = _places(survey) & _places(second)
     first = Survey(env, substitutes, shared)
     variation = Variation(shared, set(), set())
     _note_differences(first, Survey(unwrap(made), substitutes, shared), variation)
-    for _ in range(max(1, min(MANY if draws else FEW, ITEMS // (first.items + 10 * len(first.slots) + 1)))):
+    wanted = MANY if drew else SOME if survey.generators else FEW
+    affordable = 1 + ITEMS // (first.items + 10 * len(first.slots) + 1)
+    for _ in range(min(wanted, affordable)):
         with closing(make()) as made:
             _note_differences(first, Survey(unwrap(made), substitutes, shared), variation)
     return variation

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from rltorch.envs.gym.discovery.search import END, Outcome, Outcomes, Search
+from rltorch.envs.gym.discovery.search import END, Outcome, Outcomes, Search, rounded
 from rltorch.envs.gym.discovery.signals import Doubt
 from rltorch.envs.spaces import Numbered, Space
 from rltorch.exact.mdp import MDP
@@ -53,10 +53,12 @@ class Graph:
         self.starts = [{State(*key, 0): p for key, p in start.items()} for start in search.starts]
         self.states = list(dict.fromkeys(state for start in self.starts for state in start))
         self.size = 0
+        self.observations = {state.observation for state in self.states}
         found = set(self.states)
         for state in self.states:
             for _, outcome, _ in self.outcomes(state):
                 self.size += 1
+                self.observations.add(outcome.observation)
                 if outcome.node != END and (following := self.after(state, outcome)) not in found:
                     found.add(following)
                     self.states.append(following)
@@ -87,24 +89,27 @@ class Graph:
 def build(search: Search) -> Model:
     graph = Graph(search)
     blocks = merge(graph)
-    if len({_rounded((blocks[state], p) for state, p in start.items()) for start in graph.starts}) > 1:
+    if len({rounded((blocks[state], p) for state, p in start.items()) for start in graph.starts}) > 1:
         raise search.outlasts_reset()
+    leaders: dict[Hashable, State] = {}  # the first state of each block
+    for state in graph.states:
+        leaders.setdefault(blocks[state], state)
 
-    space, renumbered = _in_order(search.problem.observations)
-    leaders = {blocks[state]: state for state in reversed(graph.states)}  # the first state of each block
+    # The first block with an observation takes its number, and the others follow all of those.
+    space, renumbered = _in_order(search.problem.observations, graph.observations)
     numbers: dict[Hashable, int] = {}
     firsts: dict[int, State] = {}  # by observation
     seen_as = list(range(space.size))
-    for state in graph.states:
-        if leaders[blocks[state]] is not state:
-            continue
+    for block, state in leaders.items():
         first = firsts.setdefault(state.observation, state)
-        if graph.actions(first).keys() != graph.actions(state).keys():
+        if first is state:
+            numbers[block] = renumbered[state.observation]
+        elif graph.actions(first).keys() == graph.actions(state).keys():
+            numbers[block] = len(seen_as)
+            seen_as.append(renumbered[state.observation])
+        else:
             label = search.problem.observations.label(state.observation)
             raise Doubt(f"the observation {label} comes with different masks. Put what decides the mask in it")
-        numbers[blocks[state]] = renumbered[state.observation] if first is state else len(seen_as)
-        if first is not state:
-            seen_as.append(renumbered[state.observation])
 
     totals: defaultdict[tuple[int, int, int, float, bool, float], float] = defaultdict(float)
     for block, here in numbers.items():
@@ -138,7 +143,7 @@ def merge(graph: Graph) -> dict[State, Hashable]:
     alike = [state for state in graph.states if counts[state.observation] > 1]
 
     def behaviour(state: State) -> Hashable:
-        return blocks[state], _rounded(
+        return blocks[state], rounded(
             ((action, each.reward, each.noise, None if each.node == END else blocks[graph.after(state, each)]), p)
             for action, each, p in graph.outcomes(state)
         )
@@ -157,21 +162,12 @@ def merge(graph: Graph) -> dict[State, Hashable]:
     return {state: state for state in graph.states}
 
 
-def _rounded(weighted: Iterator[tuple[Hashable, float]]) -> Hashable:
-    """A distribution, without the last digits, which depend on the order of summing."""
-    totals: defaultdict[Hashable, float] = defaultdict(float)
-    for key, p in weighted:
-        totals[key] += p
-    return frozenset((key, f"{p:.10e}") for key, p in totals.items())
-
-
-def _in_order(space: Space) -> tuple[Space, range | list[int]]:
+def _in_order(space: Space, occurring: set[int]) -> tuple[Space, dict[int, int]]:
     """Observations that were numbered as they occurred are sorted. Gives the space, and the new number of each."""
     if not isinstance(space, Numbered):
-        return space, range(space.size)
+        return space, {number: number for number in occurring}
     try:
-        seen = sorted(space.seen)
+        order = sorted(occurring, key=space.value)
     except TypeError:
-        seen = sorted(space.seen, key=repr)
-    ordered = Numbered(None, seen)
-    return ordered, [ordered.index(observation) for observation in space.seen]
+        order = sorted(occurring, key=lambda number: repr(space.value(number)))
+    return Numbered(None, [space.value(number) for number in order]), {old: new for new, old in enumerate(order)}

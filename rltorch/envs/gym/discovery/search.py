@@ -4,7 +4,7 @@ import math
 import random
 from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -22,7 +22,7 @@ MAX_RESET_CALLS, MAX_STEP_CALLS = 60_000, 10_000  # for the outcomes of one
 MAX_HIDDEN = 5_000  # states beyond one for each observation
 MAX_WAITING = 3_000  # states found but not yet visited, where the declared space sets no useful bound
 SMALL_SPACE = 200_000
-MAX_AGE = 100_000
+MAX_AGE, MAX_ERAS = 100_000, 2_000  # steps in an episode, and those among them that need calls of their own
 MAX_STARTS = 8  # ways for an episode to start that might yet prove to be one
 REHEARSAL = 200  # steps
 END = -1  # the node after termination
@@ -96,18 +96,22 @@ class Search:
     def extend_past_the_limit(self) -> bool:
         """Whether each node acts at every age as it would at the first, and all that this leads to can be visited."""
         self.last_call = min(MAX_CALLS, 2 * self.branches.runs + 20_000)
+        nodes = sorted(self.frontiers[0])
+        found = {END, *nodes}
         with suppress(Doubt, Exception):  # no real episode makes these calls
-            for node, _ in enumerate(self.nodes):
-                self.row(node, 0)
+            for node in nodes:
+                following = {each.node for outcomes in self.row(node, 0).actions.values() for each in outcomes}
                 if not self.is_ageless(node):
                     return False
+                nodes += sorted(following - found)
+                found |= following
             return True
         return False
 
     def is_ageless(self, node: int) -> bool:
-        """Whether its rows differ only in truncation."""
+        """Whether its rows differ only in truncation, and in what that leaves behind."""
         first, *others = self.rows[node]
-        return all(_untruncated(row) == _untruncated(first) for row in others)
+        return all(_seen(row) == _seen(first) if row.truncates else row.actions == first.actions for row in others)
 
     def _rehearse(self) -> None:
         """A little random play proves most wrong guesses wrong, before much work depends on them."""
@@ -128,14 +132,16 @@ class Search:
         frontier = frozenset(node for start in self.starts for node, _ in start)
         known: dict[frozenset[int], tuple[float, frozenset[int]]] = {}  # what follows a frontier, and until what age
         self.frontiers = []
+        eras = 0
         while frontier and len(self.frontiers) < self.limit:
             age = len(self.frontiers)
-            if age == MAX_AGE:
-                names = " and ".join(slot.label for slot in self.sandbox.counters)
-                raise Doubt(f"it reads the step counter {names}, in episodes that need not end. Set env.time_limit")
+            if age == MAX_AGE or eras > MAX_ERAS:
+                names = " and ".join(slot.label for slot in self.sandbox.counters) or "a step count"
+                raise Doubt(f"it reads {names}, in episodes of over {age:,} steps. Set a shorter env.time_limit")
             self.frontiers.append(frontier)
             if frontier not in known or known[frontier][0] < age:
                 rows = [self.row(node, age) for node in sorted(frontier)]
+                eras += any(row.first == age > 0 for row in rows)
                 known[frontier] = min(row.last for row in rows), frozenset().union(*(row.onward for row in rows))
                 if known[frontier][1] and age + 1 < self.limit and any(row.truncates for row in rows):
                     raise Doubt("it truncates episodes by something other than their length. Return terminated instead")
@@ -254,5 +260,18 @@ def _joined(rows: list[Row]) -> Row:
     )
 
 
-def _untruncated(row: Row) -> list[list[tuple[Outcome, float]]]:
-    return [[(each._replace(truncated=False), p) for each, p in outcomes.items()] for outcomes in row.actions.values()]
+def _seen(row: Row) -> Hashable:
+    """All of a row that a learner sees."""
+    return rounded(
+        ((action, each.node == END, each.observation, each.reward, each.noise), p)
+        for action, outcomes in row.actions.items()
+        for each, p in outcomes.items()
+    )
+
+
+def rounded(weighted: Iterable[tuple[Hashable, float]]) -> Hashable:
+    """A distribution, without the last digits, which depend on the order of summing."""
+    totals: defaultdict[Hashable, float] = defaultdict(float)
+    for key, p in weighted:
+        totals[key] += p
+    return frozenset((key, f"{p:.10e}") for key, p in totals.items())

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from functools import cache, partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 from gymnasium.utils import seeding
@@ -125,8 +124,11 @@ class Substitutes:
             module = real_import(name, globals, *args, **kwargs)
             return imported(module) if id(globals) in namespaces and threading.get_ident() == thread else module
 
-        with patch.object(seeding, "np_random", np_random), patch.object(builtins, "__import__", import_):
+        vars(seeding)["np_random"], vars(builtins)["__import__"] = np_random, import_
+        try:
             yield
+        finally:
+            vars(seeding)["np_random"], vars(builtins)["__import__"] = real_seeding, real_import
 
 
 def _new_generator(real: Any, stand_in: Any, seed: Any = None) -> Any:

@@ -6,7 +6,7 @@ import logging
 import operator
 import threading
 import types
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict, deque, namedtuple
 from collections.abc import Callable, Collection, Hashable, Iterable
 from enum import Enum
 from typing import Any
@@ -23,7 +23,8 @@ from rltorch.envs.gym.wrapping import layers
 
 MAX_ITEMS = 3_000_000
 HARMLESS = (EnvSpec, logging.Logger, type(threading.Lock()), type(threading.RLock()))
-STATELESS = (np.dtype, slice, types.GenericAlias, types.UnionType, types.MemberDescriptorType)
+FIELD = type(vars(namedtuple("Pair", "first"))["first"])
+STATELESS = (np.dtype, slice, types.GenericAlias, types.UnionType, types.MemberDescriptorType, FIELD)
 DEFAULTS = ("__defaults__", "__kwdefaults__")
 CACHED = type(functools.cache(len))
 
@@ -210,13 +211,7 @@ class Survey:
             self._record.append(kind)
             return kind if origin == "pure" else foreign(f"{kind.__module__}.{kind.__name__}")
         if self._is_new(kind, kind.__name__):
-            # Names such as `__dict__` and `_abc_impl` are Python's own, but special methods are the user's.
-            names = [
-                name
-                for name, value in vars(kind).items()
-                if isinstance(value, types.FunctionType | staticmethod) or not (name[0] == name[-1] == "_")
-                if name != "_abc_impl"
-            ]
+            names = [name for name, value in vars(kind).items() if not _is_machinery(kind, name, value)]
             self._hold(Holder(kind, kind.__name__), names)
             self._visit_each(kind.__bases__)
         return kind
@@ -247,6 +242,9 @@ class Survey:
         self._record.append(function.__code__)
         name = function.__qualname__.replace("<locals>.", "")
         if not self._is_new(function, name):
+            return function
+        if origin == "pure" and hasattr(function, "registry"):  # `singledispatch`, whose cache is its own affair
+            self._visit_each(function.registry.values())
             return function
         if origin == "own":
             self._globals(function.__globals__, _global_names(function.__code__))
@@ -293,6 +291,14 @@ class Survey:
         for name in namespace.names:
             if name in shadows and namespace.get(name) is MISSING:
                 self.edits.append(functools.partial(namespace.put, name, shadows[name]))
+
+
+def _is_machinery(kind: type, name: str, value: Any) -> bool:
+    """Whether Python put an attribute in a class, as it does `__dict__`. Special methods are the user's."""
+    if isinstance(value, types.FunctionType | staticmethod):
+        return False
+    mark = "_" if issubclass(kind, Enum) else "__"
+    return name == "_abc_impl" or (name.startswith(mark) and name.endswith(mark))
 
 
 def _is_stateless(value: Any) -> bool:
