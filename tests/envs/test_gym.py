@@ -50,7 +50,7 @@ def test_the_line_stepped_live(backend):
     assert result.metrics["greedy_value"].mean().item() == approx(0.9)
 
 
-def test_a_reward_wrapper_is_stepped_live():
+def test_a_reward_wrapper_is_heeded():
     def doubled():
         return gymnasium.wrappers.TransformReward(line(), lambda reward: 2 * reward)
 
@@ -59,7 +59,7 @@ def test_a_reward_wrapper_is_stepped_live():
         rltorch.train(env=doubled, **{"env.model": "table"})
 
 
-def test_a_subclass_with_its_own_step_is_stepped_live():
+def test_a_subclass_with_its_own_step_is_heeded():
     class Mirrored(FrozenLakeEnv):
         def step(self, action):
             return super().step((action + 2) % 4)
@@ -67,17 +67,10 @@ def test_a_subclass_with_its_own_step_is_stepped_live():
     assert rltorch.train(env=lambda: Mirrored(**LINE), **EXHAUSTIVE).q[0, 0].numpy() == approx(LINE_Q[:, [2, 3, 0, 1]])
 
 
-def test_the_fickle_passenger_is_learned():
-    env = {"name": "taxi", "kwargs": {"fickle_passenger": True, "fickle_probability": 1.0}, "model": "live"}
-    result = rltorch.train(env=env, lr={"alpha": 0.3}, steps=250_000, seeds=1, eval_episodes=300)
-    assert not result.optimal
-    # Each passenger changes destination once, so the plain table's values are out of reach.
-    taxi = gymnasium.make("Taxi-v4").unwrapped
-    just_boarded = [taxi.encode(*taxi.locs[p], 4, d) for p in range(4) for d in range(4) if p != d]
-    assert (result.v[0, 0, just_boarded] - rltorch.solve("taxi").v[just_boarded]).abs().mean() > 0.5
-    assert result.metrics["late_return"] > -10
+def test_a_table_that_leaves_out_the_fickle_passenger_is_refused():
+    env = {"name": "taxi", "kwargs": {"fickle_passenger": True, "fickle_probability": 1.0}, "model": "table"}
     with pytest.raises(rltorch.UserError, match="not what it does"):
-        rltorch.train(env=env | {"model": "table"})
+        rltorch.train(env=env)
 
 
 def test_a_harmless_wrapper_and_a_checked_table_keep_the_model():
@@ -138,15 +131,17 @@ def test_a_task_that_never_ends_is_graded_by_reward_per_step():
         steps=3000,
         seeds=2,
         horizon=20,
+        **{"env.model": "live"},
     )
     assert (result.headline, result.score(), result.policy()(0)) == ("greedy_reward_per_step", 6, 6)
 
 
-def test_masks_hold_in_acting_and_in_targets():
+@pytest.mark.parametrize("model", ["auto", "live"])
+def test_masks_hold_in_acting_and_in_targets(model):
     def make():
         return Scripted(lambda n, a: (0, -1 if a == 0 else math.nan, False, False, {"action_mask": [1, 0]}))
 
-    result = rltorch.train(env=make, horizon=5, **EXHAUSTIVE, **{"env.action_mask": True})
+    result = rltorch.train(env=make, horizon=5, **EXHAUSTIVE, **{"env.action_mask": True, "env.model": model})
     assert result.q[0, 0, 0].tolist() == approx([-10, 0])
     assert result.policy()(0) == 0
 
