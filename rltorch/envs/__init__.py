@@ -21,7 +21,7 @@ def load(env: Env, seed: int = 0) -> Problem:
     if env.name == "gym" and _takes_seed(env.id) and not env.kwargs and isinstance(env.id(seed=0), MDP):
         return _task(env.id, imports.name_of(env.id), env.time_limit)
     if env.name == "gym":
-        from rltorch.envs.gym import loading  # importing Gymnasium takes a tenth of a second
+        from rltorch.envs.control import loading  # importing Gymnasium takes a tenth of a second
 
         return loading.load(env, seed)
     if env.code is None:

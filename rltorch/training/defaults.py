@@ -6,6 +6,7 @@ from dataclasses import replace
 from rltorch import exact
 from rltorch.config.checks import MAX_STEPS
 from rltorch.config.schema import Config
+from rltorch.envs.control.dynamics import TensorProblem
 from rltorch.envs.problem import Problem
 
 STEPS, STEPS_A_COPY = 1_000_000, 5_000
@@ -33,4 +34,5 @@ def _steps(config: Config, problem: Problem) -> int:
 
 
 def is_live(problem: Problem) -> bool:
-    return problem.mdp is None
+    """Whether real copies are stepped, for want of both a model and tensor dynamics."""
+    return problem.mdp is None and not isinstance(problem, TensorProblem)

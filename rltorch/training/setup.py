@@ -14,6 +14,8 @@ from rltorch.agents.parts.arrays import Job
 from rltorch.config import plugins
 from rltorch.config.schema import Config
 from rltorch.envs.base import BatchEnv
+from rltorch.envs.control.dynamics import TensorProblem
+from rltorch.envs.control.tensor_env import TensorEnv
 from rltorch.envs.finite.table_env import TableEnv
 from rltorch.envs.gym.live import LiveEnv
 from rltorch.envs.problem import Problem
@@ -23,12 +25,14 @@ from rltorch.exact.mdp import MDP
 from rltorch.metrics.catalog import CATALOG
 from rltorch.metrics.grader import Grader
 from rltorch.metrics.live_play import LivePlayer
+from rltorch.metrics.tensor_play import TensorPlayer
 from rltorch.metrics.truth import Truth
 from rltorch.results.result import Result
 from rltorch.training import collect, defaults, earlier, resources, trial
 from rltorch.training.blueprint import Blueprint
 from rltorch.training.driver import Driver
 from rltorch.training.monitor import Monitor
+from rltorch.training.tensor_trainer import TensorTrainer
 from rltorch.training.trainer import Trainer
 
 FEW_STEPS_A_COPY = 1_000
@@ -53,19 +57,27 @@ def trainer(config: Config, problem: Problem, threads: int) -> Trainer:
     job = Job(config, states, actions, device, earlier.first_values(config.init, problem))
     resources.check_memory(blueprint, job)
 
-    env: BatchEnv
-    if grader.variants:
-        starts = [_everywhere(mdp) for mdp in grader.variants.mdps] if task.starts_anywhere else None
-        env, legal = TableEnv(grader.variants, states, device, starts), grader.variants.mdps[0].legal
-    else:
-        if task.starts_anywhere:
-            _model(problem, "algo.starts=all")
-        limit = max(task.time_limit) if isinstance(task.time_limit, list) else task.time_limit
-        env = live = LiveEnv(problem, job.runs * config.num_envs, limit, device)
-        grader.player, legal = LivePlayer(config, problem, live), live.known_legal
+    env, legal = _stepper(problem, job, task, grader, threads)
     monitor = Monitor(Driver(blueprint, env, job, _amounts(grader, problem)), grader, legal, threads)
     _check_metrics(monitor)
-    return Trainer(monitor, problem, threads)
+    return (TensorTrainer if isinstance(env, TensorEnv) else Trainer)(monitor, problem, threads)
+
+
+def _stepper(problem: Problem, job: Job, task: Task, grader: Grader, threads: int) -> tuple[BatchEnv, Tensor]:
+    """What steps the problem, and which actions are legal. Without a model, the grader gets a player to match."""
+    if grader.variants:
+        starts = [_everywhere(mdp) for mdp in grader.variants.mdps] if task.starts_anywhere else None
+        return TableEnv(grader.variants, job.states, job.device, starts), grader.variants.mdps[0].legal
+    if task.starts_anywhere:
+        _model(problem, "algo.starts=all")
+    if isinstance(problem, TensorProblem):
+        tensors = TensorEnv(problem, job.runs, job.device)
+        grader.player = TensorPlayer(job.config, problem, job.device, threads)
+        return tensors, tensors.known_legal
+    limit = max(task.time_limit) if isinstance(task.time_limit, list) else task.time_limit
+    live = LiveEnv(problem, job.runs * job.config.num_envs, limit, job.device)
+    grader.player = LivePlayer(job.config, problem, live)
+    return live, live.known_legal
 
 
 def solved(config: Config, problem: Problem) -> tuple[Config, Result]:

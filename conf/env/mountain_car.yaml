@@ -1,0 +1,2 @@
+name: gym
+id: MountainCar-v0

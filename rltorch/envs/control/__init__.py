@@ -1,0 +1,1 @@
+"""Environments whose dynamics are batched PyTorch: a user's own, and the classic control tasks."""
