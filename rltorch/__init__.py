@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from rltorch.agents.parts.rules import NextState
     from rltorch.agents.parts.trajectories import mc_values
     from rltorch.api import make_mdp, solve, train
+    from rltorch.envs.control.environment import Environment
     from rltorch.errors import UserError
     from rltorch.exact import (
         AverageSolution,
