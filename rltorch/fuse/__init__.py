@@ -5,7 +5,7 @@ It may also read and write *tables*: tensors that it closes over and indexes by 
 Eager PyTorch is the specification of what a step means.
 
     loop.py, primitives.py   what callers use
-    trace.py                 a step -> a graph (graph.py, nodes.py, simplify.py, passes.py), or Unsupported
+    trace.py                 a step -> a graph (graph.py, nodes.py, simplify.py, wide.py, passes.py), or Unsupported
       tracer.py              each PyTorch call -> nodes, by ops.py, composites.py, layout.py, indexing.py or control.py
     emit.py                  the graph -> LLVM IR (flight.py, instructions.py, memory.py, writer.py)
     cpu.py, cuda.py          LLVM IR -> machine code, and the calls into it (native.py)

@@ -54,6 +54,7 @@ class Emitter:
 
     def __init__(self, graph: Graph, plan: Plan) -> None:
         self.graph, self.plan, self.w = graph, plan, Writer()
+        self.never_nan = passes.never_nan(graph.nodes, graph.is_nan_free)
         self.slots: dict[Node, str | int] = {}
         self.position = "i64 0"
         self.changed = {old: new for old, new in zip(graph.inputs, graph.outputs, strict=True) if old is not new}
@@ -131,7 +132,8 @@ class Emitter:
         return w.load("i1", found)
 
     def flight(self) -> Flight:
-        return Flight(self.w, self.graph, self.tables, self.plan.width, self.plan.unroll, self.plan.cuda, self.fetch)
+        plan = self.plan
+        return Flight(self.w, self.graph, self.tables, plan.width, plan.unroll, plan.cuda, self.fetch, self.never_nan)
 
     def register(self, name: str) -> str:
         return self.w.convert("zext", self.w.call("i32", f"llvm.nvvm.read.ptx.sreg.{name}.x"), "i64")

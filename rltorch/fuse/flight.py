@@ -30,6 +30,7 @@ class Flight:
     unroll: int
     cuda: bool
     fetch: Callable[[Node], Parts]  # gets a value that was not computed here
+    never_nan: set[Node]
     values: dict[Node, Parts] = field(default_factory=dict)
     columns: dict[Node, dict[int, Parts]] = field(default_factory=dict)
 
@@ -62,7 +63,7 @@ class Flight:
             raise Unsupported(f"{node.attr} of a float64 tensor, on CUDA", node.place)
         else:
             parts = zip(*map(self.get, node.args), strict=True)
-            self.values[node] = [instructions.compute(self.w, node, self.graph.nan_aware, *args) for args in parts]
+            self.values[node] = [instructions.compute(self.w, node, self.never_nan, *args) for args in parts]
 
     def any(self, mask: Parts) -> str:
         w = self.w
@@ -78,6 +79,12 @@ class Flight:
 
     def load(self, node: Node) -> dict[int, Parts]:
         element, length = memory.ELEMENTS[node.dtype], node.attr.length
+        if node.attr.scan:
+            scans = [
+                memory.scan_rows(self.w, self.rows(node, offsets), node.attr, *level)
+                for offsets, *level in zip(*map(self.get, node.args), strict=True)
+            ]
+            return {k: [scan[k] for scan in scans] for k in range(node.attr.columns())}
         parts = [memory.load_rows(self.w, self.rows(node, x), element, length) for x in self.get(node.args[0])]
         return {k: [memory.unpacked(self.w, part[k], node.dtype) for part in parts] for k in range(length)}
 

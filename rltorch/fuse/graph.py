@@ -1,6 +1,6 @@
 """What one lane does in one step, as a graph of scalar operations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from rltorch.fuse.simplify import simplified
 from rltorch.fuse.unsupported import Unsupported
 
 MAX_NODES = 40_000  # past this, compiling takes longer than most jobs
+LONG_ROW = 24
 
 # When a row is read again after a store. Lanes that share a table must "always". One that has its own can
 # patch its registers and "never", or, if it runs alone and can branch, do so only "if hit".
@@ -21,8 +22,9 @@ Reread = Literal["always", "never", "if hit"]
 class Graph:
     """Nodes in the order they run. Asking twice for the same arithmetic gives the same node."""
 
-    def __init__(self, nan_aware: bool, reread: Reread) -> None:
-        self.nan_aware = nan_aware  # whether a maximum or minimum must pass NaN on, as PyTorch's does
+    def __init__(self, nan_free: Sequence[Tensor], reread: Reread, scans: bool) -> None:
+        self.nan_free = {table.data_ptr() for table in nan_free}
+        self.scans = scans  # whether a lane can scan a long row with vectors of its own
         self.reread = reread
         self.nodes: list[Node] = []
         self.inputs: list[Node] = []
@@ -41,6 +43,11 @@ class Graph:
         if key not in self._known:
             self._known[key] = simplified(self, op, dtype, args) or self.append(Node(op, dtype, args, attr))
         return self._known[key]
+
+    def once(self, key: tuple[Any, ...], make: Callable[[], list[Node]]) -> list[Node]:
+        if key not in self._rows:
+            self._rows[key] = make(), len(self._writes)
+        return self._rows[key][0]
 
     def append(self, node: Node) -> Node:
         if len(self.nodes) > MAX_NODES:
@@ -82,16 +89,30 @@ class Graph:
     def written(self) -> list[Tensor]:
         return [self.tables[number] for number in sorted(tables_written(self.nodes))]
 
-    def read(self, dtype: torch.dtype, offset: Node, kind: RowKind) -> list[Node]:
-        load = self.append(Node("load", dtype, (offset,), kind))
-        return [self.add("column", dtype, load, attr=k) for k in range(kind.length)]
+    def read(self, dtype: torch.dtype, offset: Node, kind: RowKind, *level: Node) -> list[Node]:
+        load = self.append(Node("load", dtype, (offset, *level), kind))
+        return [self.add("column", torch.int32 if level else dtype, load, attr=k) for k in range(kind.columns())]
+
+    def is_nan_free(self, table: int) -> bool:
+        return self.tables[table].data_ptr() in self.nan_free
+
+    def long_row(self, nodes: Sequence[Node]) -> Node | None:
+        """The load of a long row of floats that these nodes are all of, if the table still holds them."""
+        if not self._is_long(nodes[0].dtype, len(nodes)) or nodes[0].op != "column":
+            return None
+        load = nodes[0].args[0]
+        row, seen = self._rows.get((*load.args[:1], load.attr, load.dtype), ([], 0))
+        return load if row == list(nodes) and load.attr.table not in tables_written(self._writes[seen:]) else None
+
+    def _is_long(self, dtype: torch.dtype, length: int) -> bool:
+        return self.scans and dtype == torch.float32 and length >= LONG_ROW
 
     def load(self, dtype: torch.dtype, offset: Node, kind: RowKind) -> list[Node]:
         """A row of a table. One that was read before is kept, if `reread` covers the writes since."""
         row, seen = self._rows.get((offset, kind, dtype), ([], len(self._writes)))
         since = [write for write in self._writes[seen:] if kind.table in tables_written([write])]
         simple = all(write.op == "store" and write.attr.length == 1 and write.dtype == dtype for write in since)
-        if not row or not simple or (since and self.reread == "always"):
+        if not row or not simple or (since and (self.reread == "always" or self._is_long(dtype, kind.length))):
             row, since = self.read(dtype, offset, kind), []
         for write in since:
             row = self._patched(row, offset, kind, write)
@@ -162,7 +183,7 @@ class Graph:
             if node.op == "column":
                 new[node] = columns[node.args[0]][node.attr]
             elif node.op == "load":
-                columns[node] = self.read(node.dtype, args[0], node.attr)
+                columns[node] = self.read(node.dtype, args[0], node.attr, *args[1:])
             elif node.op in WRITES:
                 self.write(node.op, args[0], args[1], args[2:], node.attr)
             elif node.op == "cast":

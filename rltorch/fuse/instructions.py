@@ -16,7 +16,7 @@ COMPARE = {
 }  # fmt: skip
 
 
-def compute(w: Writer, node: Node, nan_aware: bool, x: str, *rest: str) -> str:
+def compute(w: Writer, node: Node, never_nan: set[Node], x: str, *rest: str) -> str:
     op, width = node.op, shape_of(x)[0]
     floating, kind = node.args[0].dtype.is_floating_point, vector(width, TYPES[node.dtype])
     if op in BINARY:
@@ -28,8 +28,10 @@ def compute(w: Writer, node: Node, nan_aware: bool, x: str, *rest: str) -> str:
             return w.select(x, *rest)
         case "maximum" | "minimum" if floating:
             (y,) = rest
+            if node.args[0] not in never_nan:
+                x, y = y, x
             best = w.select(w.compare("fcmp ogt" if op == "maximum" else "fcmp olt", x, y), x, y)
-            if not nan_aware:
+            if not never_nan.isdisjoint(node.args):
                 return best
             # That passes on a NaN in y. Setting every bit passes on a NaN in x.
             integers = vector(width, f"i{8 * node.dtype.itemsize}")
@@ -39,6 +41,8 @@ def compute(w: Writer, node: Node, nan_aware: bool, x: str, *rest: str) -> str:
             return w.intrinsic("s" + op[:3], x, *rest)
         case "sqrt" | "floor" | "ceil" | "trunc" | "rint":
             return w.intrinsic(op, x)
+        case "popcount":
+            return w.intrinsic("ctpop", x)
         case "quotient":
             return _quotient(w, node, x, *rest)
         case "call":

@@ -1,6 +1,7 @@
 """The two ways to run a step many times, behind one interface."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from torch import Tensor
@@ -44,13 +45,13 @@ class EagerLoop:
 
 
 def fused_loop(
-    step: Step, lanes: Any, group: int = 1, threads: int = 1, nan_aware: bool = True, busy: Busy | None = None
+    step: Step, lanes: Any, group: int = 1, threads: int = 1, nan_free: Sequence[Tensor] = (), busy: Busy | None = None
 ) -> Loop:
     """Compile a step, or raise `Unsupported`.
 
     Lanes come in consecutive groups of `group`, and no group may touch what another writes: the
     first dimension of a table that is written is divided equally among the groups, in order.
-    A step that would notice a NaN anyway may turn off `nan_aware`, for cheaper maxima.
+    `nan_free` lists the tables in which the caller would notice a NaN anyway. Their maxima are cheaper.
     `busy(lanes)` gives a bool for each lane. It promises that a step changes nothing in a group
     with no busy lane, so that the loop may stop early.
     """
@@ -62,7 +63,7 @@ def fused_loop(
         cuda.check_card(first.device)
     share = math.ceil(len(first) / group / threads)
     alone = first.device.type == "cpu" and share == 1
-    graph = trace(step, lanes, nan_aware, "always" if group > 1 else "if hit" if alone else "never", busy)
+    graph = trace(step, lanes, nan_free, "always" if group > 1 else "if hit" if alone else "never", busy)
     if first.device.type == "cpu":
         return cpu.CpuLoop(graph, lanes, group, cpu.plan_for(graph, share, group), threads)
     loop = cuda.CudaLoop(graph, lanes, group)

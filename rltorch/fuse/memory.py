@@ -2,10 +2,12 @@
 
 import torch
 
+from rltorch.fuse.nodes import FLAGS_A_WORD, RowKind
 from rltorch.fuse.writer import LIKELY, TYPES, Writer, shape_of, type_of, vector
 
 ELEMENTS = TYPES | {torch.bool: "i8"}  # as tensors hold them
 SLOTS = TYPES | {torch.bool: "i32"}  # as the kernel's own arrays hold them
+PIECE = 16  # floats of a long row that are scanned at once
 
 
 def unpacked(w: Writer, stored: str, dtype: torch.dtype) -> str:
@@ -67,6 +69,51 @@ def load_rows(w: Writer, rows: list[str], element: str, length: int) -> list[str
         pieces = [w.load(vector(span, element), w.offset(row, element, done)) for row in rows]
         columns += _transpose(w, pieces, span)
     return columns
+
+
+def scan_rows(w: Writer, rows: list[str], kind: RowKind, level: str = "") -> list[str]:
+    """The columns of a scan, each as a vector across lanes."""
+    width = len(rows)
+    pointers = set_down(w, [w.assemble([w.convert("ptrtoint", row, "i64") for row in rows])])
+    levels = set_down(w, [level]) if level else ""
+    element = "i32" if level else "float"
+    answers = [w.variable(f"[{width} x {element}]", align=64) for _ in range(kind.columns())]
+    with w.loop("i64 0", f"i64 {width}", "i64 1") as lane:
+        row = w.convert("inttoptr", w.load("i64", w.offset(pointers, "i64", lane)), "ptr")
+        if level:
+            found = _flag_words(w, row, kind, w.load("float", w.offset(levels, "float", lane)))
+        else:
+            found = [_maximum(w, row, kind.length)]
+        for answer, value in zip(answers, found, strict=True):
+            w.store(value, w.offset(answer, element, lane))
+    return [w.load(vector(width, element), answer) for answer in answers]
+
+
+def _maximum(w: Writer, row: str, length: int) -> str:
+    """The last piece overlaps the one before, which does a maximum no harm."""
+    starts = [min(start, length - PIECE) for start in range(0, length, PIECE)]
+    pieces = [w.load(vector(PIECE, "float"), w.offset(row, "float", start)) for start in starts]
+    while len(pieces) > 1:
+        x, y, *rest = pieces
+        pieces = [*rest, w.select(w.compare("fcmp ogt", x, y), x, y)]
+    best = pieces[0]
+    while (half := shape_of(best)[0] // 2) > 0:
+        x, y = (w.shuffle(best, best, range(start, start + half)) for start in (0, half))
+        best = w.select(w.compare("fcmp ogt", x, y), x, y)
+    return w.element(best, 0)
+
+
+def _flag_words(w: Writer, row: str, kind: RowKind, level: str) -> list[str]:
+    words, levels = ["i32 0"] * kind.columns(), w.broadcast(level, PIECE)
+    for start in range(0, kind.length, PIECE):
+        overlap = max(0, start + PIECE - kind.length)
+        piece = w.load(vector(PIECE, "float"), w.offset(row, "float", start - overlap))
+        flags = w.convert("bitcast", w.compare(f"fcmp o{kind.scan}", piece, levels), f"i{PIECE}")
+        k, place = divmod(start, FLAGS_A_WORD)
+        words[k] = w.binary(
+            "or", words[k], w.binary("shl", w.binary("lshr", w.convert("zext", flags, "i32"), overlap), place)
+        )
+    return words
 
 
 def _transpose(w: Writer, pieces: list[str], span: int) -> list[str]:

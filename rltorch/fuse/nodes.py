@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 import torch
 
 WRITES = ("store", "accumulate")
+FLAGS_A_WORD = 32
 
 
 class RowKind(NamedTuple):
     table: int  # its number in the graph
     length: int
+    scan: str = ""  # a load may give just the row's "maximum", or which entries are "eq" or "ge" to its second argument
+
+    def columns(self) -> int:
+        return {"": self.length, "maximum": 1}.get(self.scan, -(-self.length // FLAGS_A_WORD))
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rltorch.fuse import wide
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.nodes import Node
 from rltorch.fuse.unsupported import Unsupported
@@ -111,6 +112,8 @@ def reduction(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: Any = None, ke
         for axis in sorted((_axis(x, one) for one in dim), reverse=True):
             x = reduction(op, g, out, x, axis, keepdim)
         return x
+    if op == "maximum" and x.shape == (1, x.size) and _axis(x, dim) and x.size and (top := wide.maximum(g, x[0])):
+        return np.full((1, 1) if keepdim else (1,), top)
     terms = _slices(cast(g, out, x), dim) or [np.full(np.delete(x.shape, dim), g.const(op in ("and", "mul"), out))]
     y = _tree(partial(arithmetic, op, g, out), terms)
     return np.expand_dims(y, dim) if keepdim else y
@@ -118,6 +121,19 @@ def reduction(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: Any = None, ke
 
 def running(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: int, **_: Any) -> Nodes:
     return np.stack(list(accumulate(_slices(cast(g, out, x), dim), partial(arithmetic, op, g, out))), dim)
+
+
+def count_true(g: Graph, out: torch.dtype, flags: Nodes) -> Nodes:
+    if words := wide.flag_words(g, flags[0]):
+        return np.array([wide.count(g, words)])
+    return running("add", g, out, flags, 1)[:, -1]
+
+
+def nth_true(g: Graph, out: torch.dtype, flags: Nodes, rank: Nodes) -> Nodes:
+    if words := wide.flag_words(g, flags[0]):
+        return np.array([wide.nth(g, words, g.cast(rank.item(), out), flags.size)])
+    passed = compare("le", g, out, running("add", g, out, flags, 1)[:, :-1], rank[:, None])
+    return reduction("add", g, out, passed, 1)
 
 
 def position(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: Any = None, keepdim: bool = False) -> Nodes:
@@ -200,6 +216,8 @@ RULES: dict[str, Rule] = {
     "min": partial(extreme, "minimum"),
     "argmax": partial(position, "maximum"),
     "argmin": partial(position, "minimum"),
+    "count_true": count_true,
+    "nth_true": nth_true,
     "cumsum": partial(running, "add"),
     "cumprod": partial(running, "mul"),
     "gather": gather,

@@ -1,5 +1,8 @@
 """Passes over a finished graph: what is needed, what need not be repeated, and where lanes must wait."""
 
+import math
+from collections.abc import Callable
+
 import torch
 
 from rltorch.fuse.nodes import WRITES, Body, Node, tables_read, tables_written, walk
@@ -62,6 +65,27 @@ def is_chosen_constant(node: Node) -> bool:
     if node.op == "const" or node.dtype == torch.bool:
         return True
     return node.op in ("select", "mul", "cast") and all(map(is_chosen_constant, node.args))
+
+
+def never_nan(nodes: list[Node], is_nan_free: Callable[[int], bool]) -> set[Node]:
+    """The floats that cannot be NaN: what the tables that are free of it hold, and choices and means among those."""
+    every = list(walk(nodes))
+    found = {x for node in every if node.op == "store" and is_nan_free(node.attr.table) for x in node.args[2:]}
+    found |= {x for node in every for x in node.args if x.op == "const" and x.attr == x.attr}
+    for node in every:
+        floats = [x for x in node.args if x.dtype.is_floating_point]
+        scaling = node.op == "mul" and any(x.op == "const" and 0 < abs(x.attr) < math.inf for x in floats)
+        if node.op == "column":
+            source = node.args[0]
+            safe = source.op == "load" and is_nan_free(source.attr.table)
+            if source.op == "rarely" and source.body:
+                result = source.body.results[node.attr]
+                safe = result.start in found and result.end in found
+        else:
+            safe = (scaling or node.op in ("select", "maximum", "minimum", "add", "cast")) and found.issuperset(floats)
+        if safe:
+            found.add(node)
+    return found
 
 
 def phases(nodes: list[Node]) -> list[list[Node]]:

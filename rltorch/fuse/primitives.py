@@ -77,6 +77,20 @@ def repeat(
     return carry
 
 
+def count_true(flags: Tensor) -> Tensor:
+    """int32 [lanes], from [lanes, n]."""
+    if has_torch_function((flags,)):
+        return handle_torch_function(count_true, (flags,), flags)
+    return flags.sum(-1, dtype=torch.int32)
+
+
+def nth_true(flags: Tensor, rank: Tensor) -> Tensor:
+    """In each row, the position of the true flag that has `rank` others before it. There must be one."""
+    if has_torch_function((flags,)):
+        return handle_torch_function(nth_true, (flags,), flags, rank)
+    return (flags.cumsum(-1, dtype=torch.int32)[:, :-1] <= rank[:, None]).sum(-1, dtype=torch.int32)
+
+
 def select(mask: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
     """`torch.where`, with a mask of [lanes] beside values of [lanes, ...]."""
     if chosen is otherwise:

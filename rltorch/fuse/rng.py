@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from rltorch.fuse import numerics
+from rltorch.fuse.primitives import count_true, nth_true
 
 GOLDEN = 0x9E3779B9  # 2^32 over the golden ratio
 
@@ -146,9 +147,8 @@ class Random:
 
     def choice(self, allowed: Tensor) -> Tensor:
         """The position of a true flag in each row, each as likely as the next."""
-        so_far = allowed.cumsum(-1, dtype=torch.int32)
-        rank = self._bits().below(so_far[:, -1], at_most=allowed.shape[1])
-        return self.trust((so_far[:, :-1] <= rank[:, None]).sum(-1, dtype=torch.int32), allowed.shape[1])
+        rank = self._bits().below(count_true(allowed), at_most=allowed.shape[1])
+        return self.trust(nth_true(allowed, rank), allowed.shape[1])
 
     def weighted(self, weights: Tensor) -> Tensor:
         """A position in each row, in proportion to its weight."""

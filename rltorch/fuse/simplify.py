@@ -86,4 +86,25 @@ def _of_selects(g: "Graph", op: str, dtype: torch.dtype, x: Node, y: Node) -> No
     sides = list(zip(x.args[1:], y.args[1:], strict=True))
     if not any(a.op == b.op == "const" for a, b in sides):
         return None
-    return g.add("select", dtype, x.args[0], *(g.add(op, dtype, a, b) for a, b in sides))
+    mask, (chosen, other) = x.args[0], (g.add(op, dtype, a, b) for a, b in sides)
+    if op == "mul" and chosen.op == "const":  # as when a discount of 0 cancels all that was worked out
+        other = _given_false(g, mask, other)
+    return g.add("select", dtype, mask, chosen, other)
+
+
+def _given_false(g: "Graph", mask: Node, value: Node) -> Node:
+    """The value in the lanes where the mask is false, with none of the arithmetic that serves the other lanes."""
+    new = {mask: g.const(False, torch.bool)}
+    cone, pending = set[Node](), [value]
+    while pending:
+        node = pending.pop()
+        if node not in cone and node is not mask and node.op not in ("column", "input", "const", "local"):
+            cone.add(node)
+            pending += node.args
+    for node in [node for node in g.nodes if node in cone]:
+        if any(arg in new for arg in node.args):
+            args = [new.get(arg, arg) for arg in node.args]
+            new[node] = (
+                g.cast(args[0], node.dtype) if node.op == "cast" else g.add(node.op, node.dtype, *args, attr=node.attr)
+            )
+    return new.get(value, value)

@@ -4,7 +4,7 @@ The step runs twice, on example batches of different sizes. If it keeps no state
 and draws no random numbers, the graphs are the same.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -26,10 +26,12 @@ Busy = Callable[[Any], Tensor]
 BATCHES = (7, 11)  # any two sizes above 1 would do
 
 
-def trace(step: Step, lanes: Any, nan_aware: bool = True, reread: Reread = "always", busy: Busy | None = None) -> Graph:
+def trace(
+    step: Step, lanes: Any, nan_free: Sequence[Tensor] = (), reread: Reread = "always", busy: Busy | None = None
+) -> Graph:
     """If this raises, the step's Python state is as it was, so that it can still run eagerly."""
     device = tree_leaves(lanes)[0].device
-    first, second = (Bindings(Graph(nan_aware, reread), size, device) for size in BATCHES)
+    first, second = (Bindings(Graph(nan_free, reread, device.type == "cpu"), size, device) for size in BATCHES)
     untouched = PythonState(step)
     try:
         _record(Tracer(first, rehearse=False), step, lanes, busy)

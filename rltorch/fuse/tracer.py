@@ -87,7 +87,7 @@ class Tracer(TorchFunctionMode):
             return self.made_like(func, name, args, kwargs)
 
         if name in ("to", "expand_as", "view_as", "reshape_as") and args[0] not in bindings:
-            return self.constant(func, False, [args[0]], args, kwargs)  # the other tensor only lends its form
+            return self.constant(func, False, _tensors(args[:1]), args, kwargs)  # the other tensor only lends its form
         in_place = in_place or name == "setitem" or kwargs.get("inplace", False)
         tensors = _tensors([*args, *kwargs.values()])
         if not sum(tensor in bindings for tensor in tensors):

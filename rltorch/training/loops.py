@@ -23,10 +23,8 @@ def loop_for(driver: Driver, threads: int, warn: Callable[[str], None]) -> fuse.
         try:
             if live and driver.device.type != "cpu":
                 raise fuse.Unsupported("a live environment away from the CPU")
-            nan_aware = config.algo.checksum is not None
-            fused = fuse.fused_loop(
-                driver.step, driver.copies, config.num_envs, 1 if live else threads, nan_aware, busy
-            )
+            checked = [table.whole for table in driver.blueprint.tables if isinstance(table, Values)]
+            fused = fuse.fused_loop(driver.step, driver.copies, config.num_envs, 1 if live else threads, checked, busy)
             _check_writes(fused, driver)
             loop = fused
         except fuse.Unsupported as reason:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rltorch import fuse
-from rltorch.fuse import cpu, numerics
+from rltorch.fuse import cpu, numerics, rng
 from rltorch.fuse.check import check_against_eager
 from rltorch.fuse.emit import Plan
 from rltorch.fuse.trace import trace
@@ -148,3 +148,28 @@ def test_tables_past_two_billion_cells():
 
     fuse.fused_loop(step, rows).advance(1)
     assert table[rows, rows & 7].tolist() == (rows + 1).tolist()
+
+
+@pytest.mark.parametrize("lanes", [1, 3, 40])
+@pytest.mark.parametrize("length", [24, 33, 64, 203])
+def test_long_rows_are_scanned_and_give_the_eager_answers(length, lanes):
+    def run(make_loop):
+        table = torch.randint(4, (lanes, 3, length), generator=torch.Generator().manual_seed(length)).float()
+
+        def step(carried):
+            lane, count, row, total = carried
+            random = rng.Random(rng.Draws(count * 97 + lane))
+            best = torch.where((count % 5 == 0)[:, None], 0.0, table[lane, row]).amax(-1)
+            table[lane, row, random.argmax(table[lane, row])] = best - 1.5
+            chosen = random.choice(table[lane, row] >= (table[lane, row].amax(-1) - count % 4)[:, None])
+            return lane, count + 1, chosen % 3, total + best + chosen
+
+        zero = torch.zeros(lanes, dtype=torch.int32)
+        carried = (torch.arange(lanes).int(), zero.clone(), zero.clone(), zero.float())
+        loop = make_loop(step, carried, table)
+        loop.advance(60)
+        return loop, (carried, table)
+
+    loop, fused = run(lambda step, carried, table: fuse.fused_loop(step, carried, nan_free=[table]))
+    torch.testing.assert_close(fused, run(lambda step, carried, _: fuse.EagerLoop(step, carried))[1], rtol=0, atol=0)
+    assert {node.attr.scan for node in loop.graph.nodes if node.op == "load"} == {"maximum", "eq", "ge"}
