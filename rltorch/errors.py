@@ -1,9 +1,24 @@
 """The errors that rltorch raises on purpose."""
 
+import errno
+import re
+from typing import Any
+
 
 class UserError(ValueError):
     """A mistake that the user can mend. The command line prints it without a traceback."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training stopped on Ctrl-C or SIGTERM, after saving its checkpoint."""
+    """Training stopped on Ctrl-C or SIGTERM."""
+
+    result: Any = None  # what it had learned
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Python, the system and PyTorch each say so in their own way."""
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    if isinstance(error, RuntimeError):
+        return bool(re.search(r"allocate memory|out of memory|not enough memory|bad_alloc", str(error)))
+    return isinstance(error, MemoryError)

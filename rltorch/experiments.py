@@ -1,16 +1,20 @@
 """Preset comparisons. Each file in `conf/experiment/` lists ordinary jobs, and the panels of a figure."""
 
+import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from rltorch import api
-from rltorch.config import compose, paths
+from rltorch.config import compose, groups, overrides, paths
+from rltorch.config.overrides import Values
 from rltorch.errors import UserError
 from rltorch.report import comparison, figures
 from rltorch.report.pooling import Entry
 from rltorch.results.result import Result, load
+from rltorch.sweeps import Batch, job_keys
 from rltorch.training import job
 
 PANELS: dict[str, Any] = {
@@ -22,51 +26,83 @@ PANELS: dict[str, Any] = {
 }
 
 
-def experiment(name: str, *overrides: str, **keys: Any) -> dict[str, Result]:
-    """Run a preset, with these keys over every job's own. With `out`, write its runs, tables and figure there."""
-    return run(api.as_values(overrides, keys | {"experiment": name}), lambda _: None, api.warn)
+def experiment(name: str | os.PathLike[str] | None = None, *words: str, **keys: Any) -> dict[str, Result]:
+    """Run a preset, ours by name or your own by its path, with these keys over every job's own.
+
+    With `out`, write its runs, tables and figure there. `resume` finishes one that was stopped.
+    """
+    preset = None
+    if name is not None:
+        path = Path(name).expanduser()
+        if path.suffix not in (".yaml", ".yml") or not path.is_file():
+            groups.check_keys({"experiment": str(name)})
+            path = groups.CONF / "experiment" / f"{name}.yaml"
+        preset = yaml.safe_load(path.read_text(encoding="utf-8"))
+    return run(preset, api.as_values(words, keys), lambda _: None, api.warn)
 
 
-def run(given: compose.Values, say: job.Say, warn: job.Say, progress: bool = False) -> dict[str, Result]:
-    compose.check_keys(given)
-    preset = yaml.safe_load((compose.CONF / "experiment" / f"{given['experiment']}.yaml").read_text(encoding="utf-8"))
-    if refused := [key for key in ("algo", "env", "label", "resume", "repeat") if key in given]:
-        raise UserError(
-            f"{refused[0]} cannot be set for experiment={given['experiment']}, which chooses its own jobs. "
-            "Use a sweep with -m."
-        )
-    out = None if given.get("out") is None else Path(given["out"])
-    if out:
-        paths.check_unused(out)
-    common = {key: value for key, value in given.items() if key not in ("experiment", "out")}
+def run(preset: Any, given: Values, say: job.Say, warn: job.Say, progress: bool = False) -> dict[str, Result]:
+    groups.check_keys(given)
+    if refused := [key for key in ("algo", "env", "label", "repeat") if key in given]:
+        raise UserError(f"{refused[0]} cannot be set for an experiment, which chooses its own jobs. Sweep with -m.")
+    out, resume = (compose.folder(key, given.get(key)) for key in ("out", "resume"))
+    keys = {key: value for key, value in given.items() if key not in ("out", "resume")}
+    batch = Batch(out, paths.EXPERIMENT, {"preset": preset, "keys": keys}) if out else None
+    if resume:
+        batch = Batch.reopen(resume, paths.EXPERIMENT, keys, out)
+        preset, keys = batch.plan["preset"], batch.plan["keys"] | batch.changes
+    _check(preset)
+
     jobs = []
     for k, (label, own) in enumerate(preset["jobs"].items()):
-        values = compose.as_values(compose.parse(f"{preset['common']} {own}".split()))
-        values = {
-            key: value
-            for key, value in values.items()
-            if key not in ("steps", "episodes") or not {"steps", "episodes"} & common.keys()
-        }
-        jobs.append(values | common | {"label": label, "out": out and str(out / paths.slug(f"{k}_{label}"))})
+        values = overrides.as_values(overrides.parse(f"{preset.get('common', '')} {own or ''}".split()))
+        values = compose.layered(values, keys | {"label": label})
+        if batch:
+            values = job_keys(batch.folder / paths.slug(f"{k}_{label}"), values, batch.changes)
+        jobs.append((values, Values()))
+    launches = compose.build_all(jobs)
 
-    results = {}
-    for label, launch in zip(preset["jobs"], compose.build_all(jobs), strict=True):
-        results[label] = job.run(launch, say, warn, progress)
-        if launch.out:  # from the file, whose tensors take no memory until they are read
-            results[label] = load(launch.out, verify=False)
+    with batch.held() if batch else nullcontext():
+        results = {}
+        for label, launch in zip(preset["jobs"], launches, strict=True):
+            results[label] = result = job.finish(launch, say, warn, progress)
+            if result.folder:  # from the file, whose tensors take no memory until they are read
+                results[label] = load(result.folder, verify=False)
+        metric = keys.get("metric") or preset.get("metric")
+        _report(preset, list(results.values()), metric, batch.folder if batch else None, say)
+    return results
 
+
+def _check(preset: Any) -> None:
+    if not isinstance(preset, dict) or not isinstance(preset.get("jobs"), dict) or not preset["jobs"]:
+        raise UserError(
+            "An experiment needs `jobs:`, with a line of keys under each label. "
+            "For an ordinary Hydra experiment, begin the file with # @package _global_."
+        )
+    if unknown := preset.keys() - {"about", "common", "jobs", "metric", "figure", "panels"}:
+        raise UserError(f"An experiment has no part called {min(unknown)}. Put keys for every job under `common:`.")
+    if any(panel.get("kind") not in PANELS for panel in preset.get("panels", ())):
+        raise UserError(f"Each panel of an experiment needs a kind: one of {', '.join(PANELS)}.")
+
+
+def _report(preset: dict[str, Any], results: list[Result], metric: str | None, out: Path | None, say: job.Say) -> None:
     entries: list[Entry] = []
-    for name, group in comparison.by_environment(list(results.values())).items():
-        compared = comparison.of_results(group, preset.get("metric"))
+    for name, group in comparison.by_environment(results).items():
+        compared = comparison.of_results(group, metric)
         say(f"\n{compared}")
         entries += compared.entries
-        if out:
+        if out and preset.get("panels"):
             compared.write_tables(out / name)
-    if out:
+        elif out:
+            compared.write(out / name)
+    if preset.get("about"):
+        say(f"\n{preset['about'].strip()}")
+    if out and preset.get("panels"):
         panels = [panel for spec in preset["panels"] if (panel := _panel(entries, **spec))]
         figures.save(out / "figure", panels, **preset.get("figure", {}))
-    say(f"\n{preset['about'].strip()}")
-    return results
+        say(f"The figure: {out / 'figure.png'}")
+    elif out:
+        say(f"Tables and figures: {out}")
 
 
 def _panel(

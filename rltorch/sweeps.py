@@ -1,26 +1,89 @@
-"""What a `-m` sweep needs beyond Hydra: one folder, checks before any job starts, and a share of the cores."""
+"""What several jobs need beyond Hydra: one folder, a plan from which it resumes, and a share of the cores."""
 
-import itertools
+import json
+import math
 import os
-import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from rltorch.config import compose, paths
+from rltorch.config import imports, paths
+from rltorch.config.overrides import Values, printable
 from rltorch.errors import UserError
+
+HYDRAS_RECORD = "multirun.yaml"
+SAYS_MAXIMISE = {"direction": "maximize", "optim.maximize": True, "ax_config.experiment.minimize": False}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The folder of a sweep or an experiment."""
+
+    folder: Path
+    kind: str  # the file that holds the plan
+    plan: dict[str, Any]
+    changes: Values = field(default_factory=dict)  # the keys that resumes have given
+    new: bool = True
+
+    @classmethod
+    def reopen(cls, folder: Path, kind: str, changes: Values, out: Path | None) -> "Batch":
+        if out and out.resolve() != folder.resolve():
+            raise UserError(f"{folder} holds several jobs, and resumes only in place. Leave out out=.")
+        try:
+            if (folder / kind).exists() or kind != paths.SWEEP:
+                saved = json.loads((folder / kind).read_text(encoding="utf-8"))
+            else:  # from 0.1.0
+                words = OmegaConf.load(folder / HYDRAS_RECORD).hydra.overrides
+                saved = {"plan": {"arguments": ["-m", *words.hydra, *words.task]}, "changes": {}}
+            return cls(folder, kind, saved["plan"], saved["changes"] | changes, new=False)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            raise UserError(f"{folder} has no readable {kind}. Resume its jobs one by one.") from None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        from rltorch.results import storage  # which imports PyTorch
+
+        with paths.held(self.folder, self.new):
+            with storage.writing(self.folder / self.kind, text=True) as file:
+                json.dump({"plan": self.plan, "changes": self.changes}, file, indent=2, default=imports.name_of)
+            try:
+                yield
+            except BaseException as error:
+                if self.new and not self._has_begun():
+                    for name in (self.kind, HYDRAS_RECORD):
+                        (self.folder / name).unlink(missing_ok=True)
+                else:
+                    error.add_note(f"Finish all the jobs with {printable('resume', self.folder)}")
+                raise
+
+    def _has_begun(self) -> bool:
+        """A cluster's jobs may still be queued."""
+        return any(self.folder.rglob(paths.RUN)) or (self.folder / ".submitit").exists()
+
+
+def is_sweep(folder: Path) -> bool:
+    return (folder / paths.SWEEP).exists() or (folder / HYDRAS_RECORD).exists()
+
+
+def job_keys(folder: Path, given: Values, changes: Values) -> Values:
+    """A job that has begun carries on, whether its sweep was resumed or a cluster has requeued it."""
+    if (folder / paths.RUN).exists() or (folder / paths.EXPERIMENT).exists():
+        return changes | {"resume": str(folder)}
+    return given | changes | {"out": str(folder)}
 
 
 @dataclass(frozen=True)
 class Sweep:
-    folder: Path
+    batch: Batch
     keys: list[str]  # those that take several values
-    jobs: int
+    jobs: int  # that may run at once
 
-    def subfolder(self, number: int, given: compose.Values) -> Path:
-        return self.folder / paths.slug(f"{number}_" + ",".join(f"{key}={given.get(key)}" for key in self.keys))
+    def subfolder(self, number: int, given: Values) -> Path:
+        return self.batch.folder / paths.slug(f"{number}_" + ",".join(f"{key}={given.get(key)}" for key in self.keys))
 
     def threads(self, launcher: DictConfig) -> int | None:
         """For one of several jobs that run at once on this machine."""
@@ -30,23 +93,10 @@ class Sweep:
         at_once = launcher.get("n_jobs") or -1
         return max(1, cores // (min(self.jobs, at_once) if at_once > 0 else self.jobs))
 
-    def remove_if_empty(self) -> None:
-        """A cluster's jobs may still be queued, so their folder stays."""
-        if not any(self.folder.rglob("config.yaml")) and not (self.folder / ".submitit").exists():
-            shutil.rmtree(self.folder, ignore_errors=True)
 
-
-def plan(overrides: list[Override], check: bool) -> Sweep:
-    swept = [override for override in overrides if override.is_sweep_override()]
-    if any(override.key_or_group == "out" for override in swept):
-        raise UserError("out takes one folder. A sweep's jobs get subfolders of it.")
-    fixed = compose.as_values(override for override in overrides if override not in swept)
-    listed = [override for override in swept if override.is_discrete_sweep()]
-    choices = [[f"{override.key_or_group}={v}" for v in override.sweep_string_iterator()] for override in listed]
-    jobs = [fixed | compose.as_values(compose.parse(words)) for words in itertools.product(*choices)]
-    # Only Hydra can fill in interpolations and a sweeper's own values, so those jobs are checked as they start.
-    if check and listed == swept and not any("experiment" in job or "${" in str(job) for job in jobs):
-        compose.build_all(jobs)
-    folder = compose.folder("out", fixed.get("out")) or paths.fresh("sweep")
-    paths.check_unused(folder)
-    return Sweep(folder, [override.key_or_group for override in swept], len(jobs))
+def objective(means: list[float], lower_is_better: bool, sweeper: DictConfig) -> float:
+    """The best mean, with the sign that leads this sweeper to it. Optuna, Nevergrad and Ax minimise unless told."""
+    merit = max((-mean if lower_is_better else mean for mean in means if not math.isnan(mean)), default=-math.inf)
+    settings = {key: OmegaConf.select(sweeper, key) for key in SAYS_MAXIMISE}
+    maximises = any(getattr(value, "name", value) == SAYS_MAXIMISE[key] for key, value in settings.items())
+    return merit if maximises else -merit

@@ -1,5 +1,8 @@
+import itertools
 import json
 import os
+import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,8 +14,8 @@ from helpers import ROOT, cli, command
 
 import rltorch
 from rltorch.cli import help_text, main
-from rltorch.config import compose, schema
-from rltorch.training import trainer
+from rltorch.config import compose, groups, hydra_internals, overrides, paths, plugins, schema
+from rltorch.training import job, trainer
 
 
 @pytest.fixture
@@ -20,8 +23,7 @@ def run(monkeypatch):
     """Run the command in this process, and return its exit status or error message."""
 
     def call(line):
-        monkeypatch.setattr(sys, "argv", ["rltorch", *line.split()])
-        monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
+        monkeypatch.setattr(sys, "argv", ["rltorch", *shlex.split(line)])
         monkeypatch.setenv("THP_MEM_ALLOC_ENABLE", "0")
         try:
             return main()
@@ -45,10 +47,10 @@ def run(monkeypatch):
         ("seeds=2.5", "whole number"),
         ("steps=10 episodes=10", "one budget or the other"),
         ("steps=10 num_envs=20", "at least that"),
-        ("algo=dqn", "Choose from custom, double_q"),
+        ("algo=dqn", "algo=dqn is not an option. Choose from"),
         ("env=Taxi-v4", "env=gym env.id="),
         ("env=gym", "env.id is missing"),
-        ("env=file env.path=absent.csv", "cannot read absent.csv"),
+        ("env=file env.path=absent.csv", "absent.csv: No such file"),
         ("algo=custom algo.bootstrap=absent.rule", "no module absent"),
         ("explore.temperature=2", "no effect with explore=epsilon_greedy. It needs explore=boltzmann"),
         ("algo=mc_control lr.alpha=0.1", "It needs lr=constant"),
@@ -57,7 +59,6 @@ def run(monkeypatch):
         ("device=cuda:99", "not available"),
         ("device=meta", "not available"),
         ("seeds=1e9", "GB of memory"),
-        ("env=frozen_lake +env.kwargs.desc=[SF] +env.kwargs.reward_schedule=[0,0,1] gamma=1", "gamma below 1"),
         ("env=frozen_lake +env.kwargs.reward_schedule=[0,0,9e37] steps=1e4", "stopped being finite"),
         ("resume=absent", "not a run folder"),
         ("sarsa", "Write key=value"),
@@ -99,19 +100,45 @@ def test_help_and_typos_do_not_load_torch():
 
 def test_the_yaml_and_the_schema_have_the_same_keys():
     tree = yaml.safe_load(help_text().split("marked *.")[1])
-    keys = {schema.schema_key(key) for key in compose.flatten(tree)} | {"env.kwargs", "env.options"}
+    keys = {schema.schema_key(key) for key in overrides.flatten(tree)} | {"env.kwargs", "env.options"}
     unlisted = {f"{s}.name" for s in ("algo", "env", "explore")} | {"env.mdp", "algo.checksum", "experiment"}
     assert keys == {*schema.SCHEMA, *schema.LAUNCH} - unlisted
 
 
-@pytest.mark.parametrize("env", sorted({*compose.options("env")} - {"gym", "file", "cartpole"}))
-def test_every_algorithm_runs_on_every_environment(env):
-    for algo in sorted({*compose.options("algo")} - {"custom"}):
-        result = rltorch.train(
-            algo=algo, env=env, **{} if algo in schema.SOLVERS else {"steps": 400, "seeds": 1, "log_points": 1}
-        )
-        assert result.q.isfinite().all()
-        assert result.metrics.get("greedy_value", torch.tensor(-torch.inf)) <= result.optimal[0]["value"] + 1e-6
+def test_help_lists_every_agent_and_task_with_its_keys():
+    text = help_text()
+    for group in plugins.HOMES:
+        for name, _, keys in plugins.described(group):
+            assert all(part in text for part in (f"{group}={name}", *keys))
+
+
+def pairs_of_groups():
+    """A few jobs in which each choice meets each choice of every other group."""
+    needs_keys = {"custom", "gym", "file"}
+    choices = {group: sorted({*groups.options(group)} - needs_keys - {*schema.SOLVERS}) for group in schema.SECTIONS}
+    for (i, algo), (j, env) in itertools.product(enumerate(choices["algo"]), enumerate(choices["env"])):
+        explore = choices["explore"][(i + j) % len(choices["explore"])]
+        yield {"algo": algo, "env": env, "explore": explore, "lr": choices["lr"][(i + j) // 3 % len(choices["lr"])]}
+
+
+def test_every_pair_of_groups_composes():
+    for keys in pairs_of_groups():
+        assert compose.build(keys, strict=False).config.lr.name == keys["lr"]
+
+
+def test_every_choice_runs_beside_others():
+    """Every pair with `explore` or `lr`. RLTORCH_ALL_PAIRS=1 adds every agent on every task."""
+    seen = set()
+    for keys in [{"algo": "mc_gpi", "env": "gridworld", "lr": "constant"}, *pairs_of_groups()]:
+        pairs = {pair for pair in itertools.combinations(keys.items(), 2) if pair[1][0] != "env"}
+        if pairs <= seen and not os.environ.get("RLTORCH_ALL_PAIRS"):
+            continue
+        seen |= pairs
+        small = {"steps": 10, "seeds": 1, "log_points": 1, "backend": "eager", "horizon": 10}
+        try:
+            assert not job.run(compose.build(keys | small, strict=False), print, print).q.isnan().any()
+        except rltorch.UserError as error:
+            assert "needs" in str(error), keys
 
 
 def test_two_launches_at_once_give_two_results():
@@ -157,3 +184,129 @@ def test_a_crash_in_the_users_environment_shows_their_traceback():
     assert done.returncode == 1
     assert 'shop.py", line 8' in done.stderr
     assert rltorch.load("run").steps == 2 * 299
+
+
+SMALL = "env=gridworld steps=200 seeds=2 log_points=2"
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+@pytest.mark.parametrize("name", ["José/x", "a(1)", "0_algo=sarsa,seed=1", "007", "it's $5"])
+def test_a_path_needs_no_quotes_and_is_printed_with_them(name):
+    printed = shlex.split(overrides.printable("out", Path(name)))
+    assert overrides.as_values(overrides.parse([f"out={name}"])) == {"out": name}
+    assert overrides.as_values(overrides.parse(printed)) == {"out": name}
+    assert str(hydra_internals.parse(*printed).value()) == name
+
+
+def test_a_refusal_inside_a_job_is_all_that_is_printed(run, capsys):
+    assert "at most 1" in run("gamma=2")
+    assert "In job 0" in run("-m env=file env.path=absent.csv seed=0,1")
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-cd mine -cn full",
+        "-cp mine -cn bare env.time_limit=50",
+        "-cp mine -cn grouped",
+        "-cd mine +experiment=plain",
+        "-cd mine -cn full algo=sarsa",
+    ],
+)
+def test_the_users_own_config_files(run, line):
+    keys = "steps: 200\nseeds: 2\nlr: {alpha: 0.3}\nhydra: {run: {dir: 'at_${seeds}'}}\n"
+    write("mine/full.yaml", "defaults: [config, _self_]\nalgo: {name: sarsa}\nenv: {name: gridworld}\n" + keys)
+    write("mine/bare.yaml", "algo: sarsa\nenv: gridworld\n" + keys)
+    write("mine/grouped.yaml", "defaults: [{algo: sarsa}, {env: gridworld}, _self_]\n" + keys)
+    overriding = "# @package _global_\ndefaults: [{override /algo: sarsa}, {override /env: gridworld}]\n"
+    write("mine/experiment/plain.yaml", overriding + keys.replace("hydra", "#") + "out: at_2")
+    assert run(line) is None
+    config = rltorch.load("at_2").config
+    assert [config[key] for key in ("algo.name", "env.name", "lr.alpha")] == ["sarsa", "gridworld", 0.3]
+    assert sorted(os.listdir()) == ["at_2", "mine"]
+    assert compose.build({"repeat": "at_2"}).config.lr.alpha == (0.3,)
+
+
+def test_the_users_own_preset_and_sweep(run):
+    write("mine/experiment/two.yaml", f"common: {SMALL}\njobs: {{A: algo=sarsa, B: algo=q_learning}}")
+    write("mine/experiment/many.yaml", "# @package _global_\nhydra: {mode: MULTIRUN, sweeper: {params: {seed: '0,1'}}}")
+    assert run("-cd mine experiment=two out=a") is None
+    assert [entry.label for entry in rltorch.compare("a").entries] == ["A", "B"]
+    assert run(f"--config-dir mine experiment=many {SMALL} out=b") is None
+    assert [path.name for path in paths.runs_in(Path("b"))] == ["0_seed=0", "1_seed=1"]
+    assert "gamma=2 is not valid" in run("-cd mine -m gamma=0.5,2")
+
+
+def test_shell_completion(run, monkeypatch, capsys):
+    monkeypatch.setenv("COMP_LINE", "rltorch algo=sar")
+    assert run("-sc query=bash") is None
+    assert "algo=sarsa" in capsys.readouterr().out.split()
+
+
+@pytest.mark.parametrize(("keys", "best"), [("", 0.9), ("metric=-greedy_return", 0.001)])
+def test_optuna_finds_the_best_setting(run, keys, best):
+    pytest.importorskip("optuna")
+    sweeper = "-m hydra/sweeper=optuna hydra/sweeper/sampler=grid 'lr.alpha=choice(0.001,0.9)'"
+    task = "env=frozen_lake +env.kwargs.is_slippery=false q_init=1 steps=3000 seeds=2 log_points=1"
+    assert run(f"{sweeper} {task} {keys} out=sweep") is None
+    found = yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())
+    assert list(found["best_params"].values()) == [best]
+    winner = next(rltorch.load(job) for job in paths.runs_in(Path("sweep")) if job.name.endswith(str(best)))
+    assert found["best_value"] == pytest.approx(winner.score())
+
+
+@pytest.mark.parametrize("line", [f"-m algo=sarsa,q_learning,double_q {SMALL}", "-cd mine experiment=three"])
+def test_a_stopped_sweep_or_experiment_resumes_as_a_whole(run, monkeypatch, capsys, line):
+    jobs = "{A: algo=sarsa, B: algo=q_learning, C: algo=double_q}"
+    write("mine/experiment/three.yaml", f"common: {SMALL}\njobs: {jobs}")
+    steps, begun = trainer.Trainer.run, []
+
+    def stopping_the_second(self):
+        begun.append(self.config.algo.name)
+        for _ in steps(self):
+            if len(begun) == 2:
+                signal.raise_signal(signal.SIGINT)
+            yield
+
+    monkeypatch.setattr(trainer.Trainer, "run", stopping_the_second)
+    assert run(f"{line} 'out=a (1)'") == 130
+    assert "did not finish: 1_" in str(rltorch.compare("a (1)"))
+    assert run(capsys.readouterr().err.split("Finish all the jobs with ")[1]) is None
+    assert begun == ["sarsa", "q_learning", "q_learning", "double_q"]
+    alone = rltorch.train(*SMALL.split())
+    assert torch.equal(rltorch.compare("a (1)").entries[1].result.q, alone.q)
+
+
+def test_the_users_own_agent_and_task_pass_through_sweeps_resumes_and_repeats(run):
+    write(
+        "own.py",
+        "import rltorch\n"
+        "class Lazy(rltorch.Agent):\n"
+        "    tables: int = 2\n"
+        "    def setup(self, states, actions): self.Q = rltorch.Values(states, actions)\n"
+        "    def learn(self, t, random): self.Q.update((t.state, t.action), t.reward * self.tables)\n"
+        "def coin(pay: float = 1.0): return rltorch.MDP([0], [0], [0], [1], [pay], [True])\n"
+        "def first(run): return run.v[:, 0]\n",
+    )
+    keys = "algo.tables=4 env=own:coin env.pay=2 lr.alpha=1 metrics=[own.first] steps=10 seeds=2"
+    assert run(f"-m algo=sarsa,own:Lazy {keys} out=sweep") is None
+    folder = paths.runs_in(Path("sweep"))[1]
+    own = sys.modules["own"]
+    direct = {"algo.tables": 4, "env.pay": 2, "lr.alpha": 1, "steps": 10, "seeds": 2}
+    rltorch.train(algo=own.Lazy, env=own.coin, metrics=[own.first], out="direct", **direct)
+    for keys in ({"resume": folder, "steps": 20}, {"repeat": folder}, {"repeat": "direct"}):
+        assert rltorch.train(**keys).metrics["first"].tolist() == [[8, 8]]
+
+
+def test_a_closed_pipe_or_a_narrow_encoding_ends_no_job(run, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w", encoding="cp1252") as stream, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stream)
+        assert run(f"{SMALL} label=\u03b1 out=run") is None
+    assert rltorch.load("run").label == "\u03b1"

@@ -2,19 +2,20 @@
 
 import itertools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltorch.config import paths
+from rltorch.config import paths, stored
+from rltorch.config.overrides import printable
 from rltorch.errors import UserError
 from rltorch.report import figures, pooling, stats, tables
 from rltorch.report.pooling import Entry
 from rltorch.report.stats import Interval
 from rltorch.results import storage
-from rltorch.results.result import LOWER_IS_BETTER, Result, load
+from rltorch.results.result import Result, load
 
 Source = str | os.PathLike[str] | Result
 ALL_PAIRS = 6  # with more contenders, each is compared with the first alone
@@ -139,11 +140,13 @@ def compare(
 ) -> Comparison:
     """Compare results, run folders, or folders of them. With `out`, write tables and figures there.
 
-    `metric` defaults to `online_return` under a budget of episodes, and otherwise to the headline grade.
+    `metric` defaults to the jobs' own key, or else to `online_return` under a budget of episodes, and otherwise to
+    the headline grade. A leading minus says that lower is better.
     """
     if out is not None:
         paths.check_unused(Path(out))
-    comparison = of_results(_gather(sources), metric)
+    results, unfinished = _gather(sources)
+    comparison = _noting(of_results(results, metric), unfinished)
     if out is not None:
         comparison.write(Path(out))
     return comparison
@@ -151,10 +154,14 @@ def compare(
 
 def compare_each_environment(folder: Path) -> str:
     """Write a comparison for each environment in a sweep."""
-    groups = by_environment(_gather((folder,)))
+    finished, unfinished = _gather((folder,))
     texts = []
-    for name, results in groups.items():
-        comparison = of_results(results)
+    for name, results in by_environment(finished).items():
+        try:
+            comparison = _noting(of_results(results), unfinished)
+        except UserError as error:  # the jobs themselves went well
+            texts.append(f"{name}\nNot compared: {error}".strip())
+            continue
         comparison.write(folder / name)
         texts.append(f"{name}\n{comparison}".strip())
     return "\n\n".join(texts)
@@ -172,23 +179,64 @@ def by_environment(results: list[Result]) -> dict[str, list[Result]]:
     return dict(zip(names if len(names) > 1 else [""], groups.values(), strict=True))
 
 
-def _gather(sources: Any) -> list[Result]:
-    results = []
+def _gather(sources: Any) -> tuple[list[Result], list[Path]]:
+    """The results, and those jobs in a folder of jobs that have not finished."""
+    results, unfinished = list[Result](), list[Path]()
     for source in sources:
         if isinstance(source, Result):
             results.append(source)
         elif isinstance(source, list | tuple):
-            results += _gather(source)
+            more, stopped = _gather(source)
+            results += more
+            unfinished += stopped
+        elif jobs := paths.runs_in(Path(source).expanduser()):
+            found = {job: finished_result(job) for job in jobs}
+            if not any(found.values()):
+                raise _not_finished(Path(source))
+            results += [result for result in found.values() if result]
+            unfinished += [job for job in jobs if not found[job]]
+        elif Path(source, paths.RUN).expanduser().exists():
+            if not (result := finished_result(Path(source).expanduser())):
+                raise _not_finished(Path(source))
+            results.append(result)
         else:
-            inner = (
-                []
-                if Path(source, "config.yaml").exists()
-                else [path.parent for path in Path(source).glob("*/config.yaml")]
-            )
-            results += [
-                load(folder) for folder in sorted(inner, key=lambda f: (len(f.name.split("_")[0]), f.name)) or [source]
-            ]
-    return results
+            results.append(load(source))
+    return results, unfinished
+
+
+def finished_result(folder: Path) -> Result | None:
+    """A run folder's result, unless the run or its extension is still under way."""
+    if not (folder / "result.pt").exists():
+        return None
+    result = load(folder)
+    return result if result.finished and stored.has_budget_of(folder, result.config) else None
+
+
+def _not_finished(folder: Path) -> UserError:
+    return UserError(f"{folder} did not finish. Continue it with {printable('resume', folder)}")
+
+
+def _noting(comparison: Comparison, unfinished: list[Path]) -> Comparison:
+    if not unfinished:
+        return comparison
+    note = f"Left out, since they did not finish: {', '.join(job.name for job in unfinished)}."
+    return replace(comparison, notes=[*comparison.notes, note])
+
+
+def ranking_metric(results: list[Result], metric: str | None = None) -> str:
+    """The metric by which these are ranked: one that all of them have."""
+    asked = {metric} if metric else {result.config["metric"] for result in results if result.config.get("metric")}
+    if len(asked) > 1:
+        raise UserError(f"These were ranked by different metrics: {', '.join(sorted(asked))}. Choose with metric=NAME.")
+    online = all(result.episode_return is not None and "greedy_return" in result.metrics for result in results)
+    candidates = [*asked] or (["online_return"] if online else [result.headline for result in results])
+    shared = [name for name in results[0].metrics if all(name in result.metrics for result in results)]
+    for candidate in candidates:
+        if candidate.removeprefix("-") in shared:
+            return candidate
+    name = candidates[0].removeprefix("-")
+    lacking = next(result for result in results if name not in result.metrics)
+    raise UserError(f"{lacking.folder or lacking.label} has no metric={name}. Choose from {', '.join(shared)}.")
 
 
 def of_results(results: list[Result], metric: str | None = None) -> Comparison:
@@ -196,17 +244,16 @@ def of_results(results: list[Result], metric: str | None = None) -> Comparison:
         raise UserError("There is nothing to compare. Write: rltorch compare FOLDER...")
     for result in results:
         if not result.finished:
-            raise UserError(f"{result.folder or result.label} did not finish. Continue it with resume=FOLDER.")
+            raise _not_finished(result.folder) if result.folder else UserError(f"{result.label} did not finish.")
     entries, repeats = pooling.pool(results)
-    online = all(result.episode_return is not None and "greedy_return" in result.metrics for result in results)
-    metric = metric or ("online_return" if online else results[0].headline)
-    if not any(metric in result.metrics for result in results):
-        raise UserError(f"metric={metric} is not in these results. Choose from {', '.join(results[0].metrics)}.")
+    signed = ranking_metric(results, metric)
+    metric = signed.removeprefix("-")
+    lower = signed != metric or any(result.lower_is_better(metric) for result in results)
 
     families = pooling.families(entries)
     every_run = np.unique(np.concatenate([entry.runs for entry in entries]))
     choosing = every_run[::2] if len(families) < len(entries) and len(every_run) > 1 else every_run[:0]
-    winners = [_winner(family, metric, choosing) for family in families.values()]
+    winners = [_winner(family, metric, lower, choosing) for family in families.values()]
     contenders = [winner.entry for winner in winners]
     if len(contenders) == 1:
         contenders += [entry for entry in entries if entry is not contenders[0]]
@@ -215,24 +262,22 @@ def of_results(results: list[Result], metric: str | None = None) -> Comparison:
         if 1 < len(winners) <= ALL_PAIRS
         else [(contenders[0], other) for other in contenders[1:]]
     )
-    notes = [f"{repeats:,} runs were given more than once. Each counts once."] * bool(repeats)
-    notes += ["Some runs with the same keys and seeds came out differently. Each version has its own row."] * any(
-        entry.config["version"] > 1 for entry in entries
-    )
-    notes += ["One seed gives no interval, and cannot both choose a setting and score it."] * any(
-        len(entry.runs) == 1 and not entry.exact for entry in entries
-    )
+    notes = []
+    if repeats:
+        notes.append(f"{repeats:,} runs were given more than once. Each counts once.")
+    if any(len(entry.runs) == 1 and not entry.exact for entry in entries):
+        notes.append("One seed gives no interval, and cannot both choose a setting and score it.")
     return Comparison(metric, entries, winners, [_difference(a, b, metric, choosing) for a, b in pairs], notes)
 
 
-def _winner(family: list[Entry], metric: str, choosing: np.ndarray) -> Winner:
+def _winner(family: list[Entry], metric: str, lower: bool, choosing: np.ndarray) -> Winner:
     if len(family) == 1:
         return Winner(family[0], stats.interval(family[0].metric(metric)), 0)
     masks = [np.isin(entry.runs, choosing) | (not len(choosing)) for entry in family]
     means = np.array(
         [stats.interval(entry.metric(metric)[mask]).mean for entry, mask in zip(family, masks, strict=True)]
     )
-    best = int(np.nan_to_num(-means if metric in LOWER_IS_BETTER else means, nan=-np.inf).argmax())
+    best = int(np.nan_to_num(-means if lower else means, nan=-np.inf).argmax())
     return Winner(family[best], stats.interval(family[best].metric(metric)[~masks[best]]), int(masks[best].sum()))
 
 

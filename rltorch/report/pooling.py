@@ -1,6 +1,5 @@
 """Sorting the settings of several results into entries, each with all its runs and none twice."""
 
-import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,8 @@ from rltorch.results.result import Result
 
 # These say which runs were made, or how. They do not change what a run learns.
 INCIDENTAL = {"seeds", "seed", "first_run", "device", "backend", "threads", "checkpoint_every", "log_points"}
-OF_THE_METHOD = {"algo.name", "algo.bootstrap", "algo.checksum", "algo.max_length", "label", "version"}
+INCIDENTAL |= {"metric", "metrics"}
+OF_THE_METHOD = {"algo.name", "algo.bootstrap", "algo.checksum", "algo.max_length", "label"}
 
 
 @dataclass
@@ -45,14 +45,6 @@ class Entry:
         if any(name not in result.metrics for result, _, _ in self.parts):
             return np.full(len(self.runs), np.nan)
         return np.concatenate([result.metrics[name][k].numpy()[seeds] for result, k, seeds in self.parts])
-
-    def agrees_with(self, result: Result, setting: int, ids: np.ndarray) -> bool:
-        """Whether the runs that both have came out alike. If not, code that the keys do not show has changed."""
-        _, mine, theirs = np.intersect1d(self.runs, ids, return_indices=True)
-        return not len(mine) or all(
-            np.allclose(self.metric(name)[mine], result.metrics[name][setting].numpy()[theirs], 1e-3, equal_nan=True)
-            for name in {"start_value", "reward_per_step"} & result.metrics.keys()
-        )
 
     def curve(self, name: str) -> tuple[str, np.ndarray, np.ndarray] | None:
         """The axis, the x that all parts share, and y as [runs, points]."""
@@ -89,13 +81,9 @@ def pool(results: Sequence[Result]) -> tuple[list[Entry], int]:
         }
         config["env.model"] = "table" if result.optimal else "live"
         for k, params in enumerate(result.settings):
-            for version in itertools.count(1):
-                keys = config | {"version": version}
-                entry = entries.setdefault(
-                    json.dumps([keys, params], sort_keys=True), Entry(params, keys, result.label)
-                )
-                if entry.agrees_with(result, k, ids):
-                    break
+            entry = entries.setdefault(
+                json.dumps([config, params], sort_keys=True), Entry(params, config, result.label)
+            )
             fresh = np.flatnonzero(~np.isin(ids, entry.runs))
             repeats += len(ids) - len(fresh)
             if len(fresh):

@@ -1,17 +1,18 @@
 """Files that are either whole or absent, and that hold data and never code."""
 
+import errno
 import os
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import torch
 
-from rltorch.errors import UserError
+from rltorch.errors import UserError, out_of_memory
 
-FORMAT = 1
+FORMAT = 2
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def writing(path: Path, text: bool = False) -> Iterator[IO[Any]]:
             raise
         raise write_error(path, cause) from None
     finally:
-        if partial.exists():
+        with suppress(OSError):
             partial.unlink()
 
 
@@ -40,9 +41,12 @@ class WriteError(UserError):
 
 
 def write_error(path: Path, cause: OSError) -> WriteError:
-    return WriteError(
-        f"Cannot write {path}: {cause.strerror}. Files already there are intact: make room, then use resume=FOLDER."
-    )
+    cure = "Check that its folder exists and can be written to."
+    if isinstance(cause, PermissionError):
+        cure = "If it is open in another program, close it. Otherwise check its permissions."
+    elif cause.errno in (errno.ENOSPC, errno.EDQUOT):
+        cure = "Make room on the disk."
+    return WriteError(f"Cannot write {path}: {cause.strerror}. {cure}")
 
 
 def save(contents: dict[str, Any], path: Path) -> None:
@@ -51,14 +55,17 @@ def save(contents: dict[str, Any], path: Path) -> None:
 
 
 def read(path: Path, verify: bool = True) -> dict[str, Any]:
+    """What was saved, and the file's `format`."""
     try:
         with zipfile.ZipFile(path) as archive:
             if verify and archive.testzip():
                 raise ValueError("a checksum is wrong")
         contents: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True, mmap=os.name == "posix")
-        version = contents.pop("format")
-    except Exception:  # a damaged archive or pickle can raise nearly anything
+        version = contents["format"]
+    except Exception as error:  # a damaged archive or pickle can raise nearly anything
+        if out_of_memory(error):
+            raise UserError(f"{path} does not fit in the memory that this process may use.") from None
         raise UserError(f"{path} is damaged, or is not rltorch's. Restore it from a copy, or train again.") from None
-    if version != FORMAT:
-        raise UserError(f"{path} has format {version}, and this rltorch reads format {FORMAT}. Upgrade rltorch.")
+    if version not in range(1, FORMAT + 1):
+        raise UserError(f"{path} has format {version}, and this rltorch reads up to {FORMAT}. Upgrade rltorch.")
     return contents

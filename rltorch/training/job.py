@@ -1,126 +1,205 @@
 """One job from start to finish: set it up, train it, and keep what it learned."""
 
-import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
 import torch
 from tqdm import tqdm
 
 from rltorch import envs
 from rltorch.config.compose import Launch
+from rltorch.config.overrides import printable
 from rltorch.envs.gym.instance import seeded_globals
 from rltorch.envs.problem import Problem
-from rltorch.errors import Interrupted, UserError
-from rltorch.results.result import Result
+from rltorch.errors import Interrupted, UserError, out_of_memory
+from rltorch.results.result import Result, load
 from rltorch.results.storage import WriteError
 from rltorch.training import setup
-from rltorch.training.folder import RunFolder
+from rltorch.training.folder import CHECKPOINT, RunFolder, SpareFolder, set_aside
+from rltorch.training.signals import Signals
 from rltorch.training.trainer import Trainer
 
 Say = Callable[[str], None]
 
+last_stopped: Result | None = None  # for a notebook, which keeps no exception after Ctrl-C
+_ONE_AT_A_TIME = threading.RLock()  # a job sets PyTorch's threads and the global seeds, and uses every core
+
 
 def run(launch: Launch, say: Say, warn: Say, progress: bool = False) -> Result:
     """`say` gets what a user may like to know, and `warn` what they should."""
-    with ExitStack() as stack:
-        threads = launch.config.threads or torch.get_num_threads()
-        stack.enter_context(_plain_torch())
-        stack.enter_context(seeded_globals(launch.config.seed))
-        problem = envs.load(launch.config.env, launch.config.seed)
+    folder = RunFolder(launch) if launch.out or launch.resume else SpareFolder(launch)
+    with folder, _prepared(launch, folder) as (problem, threads):
         if launch.config.algo.code is None:
             config, result = setup.solved(launch.config, problem)
-            folder = RunFolder(launch, config, problem) if launch.out or launch.resume else None
-            if folder:
-                with folder:
-                    folder.write(result)
-        else:
-            trainer = stack.enter_context(closing(setup.trainer(launch.config, problem, threads)))
-            folder = RunFolder(launch, trainer.config, problem) if launch.out or launch.resume else None
-            if folder:
-                folder.restore(trainer)
+            folder.describe(config, problem)
+            folder.begin()
+            return _deliver(result, folder)
+        with closing(setup.trainer(launch.config, problem, threads)) as trainer:
+            folder.describe(trainer.config, problem)
+            folder.restore(trainer)
             trainer.compile(warn)
-            if folder:
-                stack.enter_context(folder)
+            folder.begin()
             say(setup.introduction(trainer))
             for line in setup.advice(trainer):
                 warn(line)
-            result = _train(trainer, problem, folder, progress)
-        return replace(result, folder=folder.path if folder else None)
+            return _train(trainer, folder, progress)
 
 
-def _train(trainer: Trainer, problem: Problem, folder: RunFolder | None, progress: bool) -> Result:
-    try:
-        _advance(trainer, folder, progress)
-        learned = trainer.result(finished=True)
-    except Exception as error:
-        # If a live environment has failed, keep what was learned, unless a plain mistake showed at once.
-        worth_keeping = trainer.has_learned() or not isinstance(error, UserError)
-        sound = not isinstance(error, WriteError) and trainer.is_finite()
-        if problem.mdp is None and worth_keeping and sound:
-            error.result = learned = trainer.result(finished=False)  # type: ignore[attr-defined]
-            where = f"{folder.path}. Continue with resume={folder.path}" if folder else "this exception's .result."
-            error.add_note(f"What was learned is in {where}")
-            if folder:
-                folder.checkpoint(trainer, failed=True)
-                folder.write(learned, trainer)
-        raise
-    if folder:
-        folder.write(learned, trainer)
-    return learned
+def finish(launch: Launch, say: Say, warn: Say, progress: bool = False) -> Result:
+    """Run one job of several, unless it has been done."""
+    if launch.resume and not launch.out and (launch.resume / "summary.json").exists():  # which is written last
+        result = load(launch.resume)
+        wanted = {key: value for key, value in launch.config.plain().items() if key != "threads"}
+        if result.finished and all(result.config.get(key, value) == value for key, value in wanted.items()):
+            return result
+    return run(launch, say, warn, progress)
 
 
-def _advance(trainer: Trainer, folder: RunFolder | None, progress: bool) -> None:
-    stop, form = threading.Event(), "{percentage:3.0f}% {bar} {elapsed}, {remaining} left"
-    bar = tqdm(total=1.0, disable=None if progress else True, leave=False, bar_format=form)
-    with bar, _deferring_signals(stop, active=folder is not None):
-        for _ in trainer.run():
-            if not bar.disable:
-                bar.update(min(trainer.done(), 1) - bar.n)
-            if folder is None:
-                continue
-            folder.log(trainer, lazily=True)
-            if stop.is_set() or folder.checkpoint_due():
-                folder.checkpoint(trainer)
-            if stop.is_set():
-                folder.log(trainer)
-                raise Interrupted(f"Stopped and saved. Continue with resume={folder.path}")
-        if folder and trainer.config.checkpoint_every is not None:
-            folder.checkpoint(trainer)
+def recover(launch: Launch) -> Result:
+    """What a checkpoint holds, as an unfinished result. Nothing is written."""
+    launch = launch._replace(config=replace(launch.config, device="cpu"))
+    folder = RunFolder(launch)
+    folder.read()
+    with (
+        _prepared(launch, folder) as (problem, threads),
+        closing(setup.trainer(launch.config, problem, threads)) as trainer,
+    ):
+        folder.describe(trainer.config, problem)
+        folder.restore(trainer)
+        return replace(trainer.result(finished=False), folder=launch.resume)
 
 
 @contextmanager
-def _plain_torch() -> Iterator[None]:
-    """One thread, since small operations crawl when PyTorch's pool shares cores with ours. float32 by default."""
+def _prepared(launch: Launch, folder: RunFolder) -> Iterator[tuple[Problem, int]]:
+    """The problem, and how many threads to train it with."""
+    config = launch.config
+    with _ONE_AT_A_TIME, _within_memory(), _plain_torch() as threads, seeded_globals(config.seed):
+        env = replace(config.env, model="live") if folder.was_live() else config.env
+        yield envs.load(env, config.seed), config.threads or threads
+
+
+def _train(trainer: Trainer, folder: RunFolder, progress: bool) -> Result:
+    with Signals() as signals:
+        try:
+            _advance(trainer, folder, signals, progress)
+            unsaved = _last_checkpoint(trainer, folder)
+            result = trainer.result(finished=True)
+        except BaseException as error:
+            _rescue(error, trainer, folder)
+            raise
+        if unsaved:
+            _hand_over(unsaved, result, folder, trainer)
+            raise unsaved
+        result = _deliver(result, folder, trainer)
+    if signals.stop:  # it came too late to stop this job, but must stop whatever follows
+        late = Interrupted("Stopped, just as the job finished.")
+        _hand_over(late, result, folder, trainer)
+        raise late
+    return result
+
+
+def _advance(trainer: Trainer, folder: RunFolder, signals: Signals, progress: bool) -> None:
+    form = "{percentage:3.0f}% {bar} {elapsed}, {remaining} left"
+    with tqdm(total=1.0, disable=None if progress else True, leave=False, bar_format=form) as bar:
+        for _ in trainer.run():
+            if not bar.disable:
+                bar.update(min(trainer.done(), 1) - bar.n)
+            folder.log(trainer, lazily=True)
+            if signals.stop:
+                folder.checkpoint(trainer)
+                raise Interrupted("Stopped.")
+            if signals.waiting or folder.checkpoint_due():
+                folder.checkpoint(trainer)
+                folder.keep(trainer.result(finished=False))  # so that after a kill, loading needs none of the code
+                signals.pass_on()
+
+
+def _last_checkpoint(trainer: Trainer, folder: RunFolder) -> WriteError | None:
+    """Its failure is no reason to leave the runs ungraded."""
+    try:
+        if trainer.config.checkpoint_every is not None and not isinstance(folder, SpareFolder):
+            folder.checkpoint(trainer)
+    except WriteError as error:
+        return error
+    return None
+
+
+def _deliver(result: Result, folder: RunFolder, trainer: Trainer | None = None) -> Result:
+    if isinstance(folder, SpareFolder):
+        folder.discard()
+        return result
+    try:
+        folder.keep(result)
+        folder.show(result, trainer)
+    except BaseException as error:
+        _hand_over(error, result, folder, None)
+        raise
+    return replace(result, folder=folder.path)
+
+
+def _rescue(error: BaseException, trainer: Trainer, folder: RunFolder) -> None:
+    """Keep what was learned, unless a plain mistake showed at once. A failure here must not hide the first."""
+    if isinstance(error, UserError) and not isinstance(error, WriteError) and not trainer.has_learned():
+        return
+    with suppress(Exception):
+        if not trainer.is_finite():
+            return
+        result = trainer.result(finished=False)
+        # Amid a slice the counters lag the tables, so the last checkpoint stays. A live run resumes inexactly anyway.
+        if trainer.live and folder.path and not isinstance(error, Interrupted | WriteError):
+            with suppress(WriteError):
+                folder.checkpoint(trainer, failed=isinstance(error, Exception))
+        _hand_over(error, result, folder, trainer)
+
+
+def _hand_over(error: BaseException, result: Result, folder: RunFolder, trainer: Trainer | None) -> None:
+    """Put the result on the exception and, if it can be done, on a disk. Say where."""
+    global last_stopped
+    last_stopped = error.result = result  # type: ignore[attr-defined]
+    where = folder.path
+    if where:
+        try:
+            folder.keep(result)
+            with suppress(Exception):  # the error at hand is the one to report
+                if trainer:
+                    folder.show(result, trainer)
+        except WriteError:
+            where = set_aside(result)
+    if where:
+        last_stopped = error.result = replace(result, folder=where)  # type: ignore[attr-defined]
+        error.add_note(f"What was learned is in {where}")
+    if isinstance(folder, SpareFolder) or where != folder.path:
+        error.add_note("rltorch.load() returns what was learned. So does this exception's .result.")
+    if folder.path and (folder.path / CHECKPOINT).exists():
+        error.add_note(f"Continue with {printable('resume', folder.path)}")
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not out_of_memory(error):
+            raise
+        clear = UserError(
+            "The job needs more memory than this process may use. "
+            "Use fewer seeds, settings, num_envs or episodes, or split it with -m seed=0,1,2."
+        )
+        vars(clear).update(vars(error))  # its result and notes
+        raise clear from error
+
+
+@contextmanager
+def _plain_torch() -> Iterator[int]:
+    """One thread, since small operations crawl when PyTorch's pool shares cores with ours. Yields the pool's size."""
     threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
     torch.set_num_threads(1)
     torch.set_default_dtype(torch.float32)
     try:
         with torch.no_grad():
-            yield
+            yield threads
     finally:
         torch.set_num_threads(threads)
         torch.set_default_dtype(dtype)
-
-
-@contextmanager
-def _deferring_signals(stop: threading.Event, active: bool) -> Iterator[None]:
-    """A first Ctrl-C or SIGTERM sets `stop`. A second Ctrl-C interrupts at once."""
-
-    def handle(number: int, _: Any) -> None:
-        if stop.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        stop.set()
-
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM) if active and threading.current_thread() is threading.main_thread() else ()
-    )
-    previous = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

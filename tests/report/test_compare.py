@@ -125,3 +125,10 @@ def test_a_solver_is_compared_with_every_seed():
     )
     (difference,) = rltorch.compare(best, learned).differences
     assert (difference.interval.mean, difference.interval.n) == (pytest.approx(best.score() - learned.score()), 8)
+
+
+def test_a_metric_that_one_side_lacks_is_refused():
+    whole = rltorch.train(seeds=2, **KEYS)
+    lacking = replace(whole, label="other", metrics={k: v for k, v in whole.metrics.items() if k != "q_error"})
+    with pytest.raises(rltorch.UserError, match="other has no metric=q_error"):
+        rltorch.compare(whole, lacking, metric="q_error")

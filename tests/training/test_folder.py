@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from helpers import assert_same_runs, command
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rltorch
+from rltorch import api
 
 KEYS = {"env": "frozen_lake", "steps": 3000, "seeds": 3}
 
@@ -28,7 +30,7 @@ def test_contents():
     result = rltorch.train(algo="double_q", env="cliff_walking", episodes=20, seeds=3, gamma=[0.9, 1], out="run")
     saved = torch.load("run/result.pt", weights_only=True)
     assert (saved["format"], saved["q"].shape, saved["v"].shape, saved["episode_return"].shape) == (
-        1,
+        2,
         (2, 3, 48, 4),
         (2, 3, 48),
         (2, 3, 20),
@@ -123,7 +125,8 @@ def test_a_resume_cannot_change_the_run():
     for keys, message in [
         ({"gamma": 0.5}, "gamma=0.99, not 0.5"),
         ({"algo": "sarsa"}, "algo=q_learning"),
-        ({"steps": 10}, "keep or raise"),
+        ({"steps": 10}, "past steps=10"),
+        ({"episodes": 10}, "must give it in steps"),
     ]:
         with pytest.raises(rltorch.UserError, match=message):
             rltorch.train(resume="run", **keys)
@@ -154,7 +157,7 @@ def test_a_stopped_run_resumes_to_the_same_end(stop, keys):
     time.sleep(random.Random(str(keys)).uniform(0, 0.2))
     process.send_signal(getattr(signal, stop))
     assert ("resume=run" in process.communicate()[1]) == (stop != "SIGKILL")
-    assert not Path("run/result.pt").exists()
+    assert not api.load("run").finished
 
     assert_same_runs(rltorch.train(resume="run"), rltorch.train(out="unbroken", **keys))
     assert Path("run/curves.csv").read_text() == Path("unbroken/curves.csv").read_text()
@@ -164,7 +167,9 @@ def test_a_stopped_run_resumes_to_the_same_end(stop, keys):
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
-    first = rltorch.train(out="run", **KEYS)
+    rltorch.train(out="run", **KEYS)
+    before = Path("run/checkpoint.pt").read_bytes()
+    monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
 
     def full(contents, file):
         file.write(b"half")
@@ -175,7 +180,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
         with pytest.raises(rltorch.UserError, match=r"checkpoint.pt: No space left"):
             rltorch.train(resume="run", steps=6000)
     assert not list(Path("run").glob(".*"))
-    assert torch.equal(rltorch.load("run").q, first.q)
+    assert (Path("run/checkpoint.pt").read_bytes(), api.load("run").finished) == (before, False)
     assert rltorch.train(resume="run").steps == 18_000
 
 
@@ -196,7 +201,7 @@ def test_damaged_foreign_and_hostile_files_are_refused():
                 opener("run")
         for contents, message in [
             ({"format": 1, "q": Bomb()}, "damaged"),
-            ({"format": 2}, "format 2"),
+            ({"format": 3}, "format 3"),
             ({"format": 1}, name),
         ]:
             torch.save(contents, path)
