@@ -47,7 +47,9 @@ def test_eight_threads_learn_what_one_does():
     assert all(torch.equal(table, learn(0)) for table in tables[:3:2])
 
 
-def test_an_environment_that_holds_a_window_trains():
-    env = gymnasium.make("FrozenLake-v1")
-    env.unwrapped.window_surface = (line for line in ())  # which, like a window, cannot be copied
+def test_an_environment_that_has_rendered_trains():
+    pytest.importorskip("pygame")
+    env = gymnasium.make("FrozenLake-v1", render_mode="rgb_array")
+    env.reset()
+    env.render()
     assert rltorch.train(env=env, steps=100, seeds=1).finished
