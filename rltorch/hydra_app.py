@@ -70,7 +70,8 @@ class Command:
         resume = compose.folder("resume", master.get("resume"))
         if resume and sweeps.is_sweep(resume):
             changes = overrides.as_values(override for override in self.typed if not override.is_hydra_override())
-            out, _ = compose.folder("out", changes.pop("out", None)), changes.pop("resume", None)
+            out = compose.folder("out", changes.pop("out", None))
+            changes.pop("resume", None)
             groups.check_keys(changes)
             batch = Batch.reopen(resume, paths.SWEEP, changes, out)
             hydras = [str(override.input_line) for override in self.typed if override.is_hydra_override()]
@@ -78,8 +79,8 @@ class Command:
         if flags.multirun or master.hydra.mode == RunMode.MULTIRUN:
             return self._sweep(master, batch)
         overrides.as_values(self.typed)  # refuses a list of values
-        if master.get("out") is None and (out := _own_folder(master.hydra.run)):
-            self.words.append(f"++out={quoted(out)}")
+        if master.get("out") is None and (own := _own_folder(master.hydra.run)):
+            self.words.append(f"++out={quoted(own)}")
         hydra.run(self.name, partial(hydra_job.run, sweep=None), [*self.words, *_no_outputs(master)])
 
     def _compose(self, words: list[str]) -> DictConfig:
