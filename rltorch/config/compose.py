@@ -10,6 +10,8 @@ from rltorch.config.overrides import Values, flatten, nest
 from rltorch.config.schema import OPEN, SECTIONS, Config
 from rltorch.errors import UserError
 
+CONF = groups.CONF
+
 
 class Launch(NamedTuple):
     config: Config

@@ -69,7 +69,10 @@ def _differing(values: Values, env: str) -> Values:
         usual |= {f"{group}.{name}": field.default for name, field in plugins.fields(code).items()}
     implied: dict[str, Any] = {f"{group}.name": values[group] for group in choices} | {"gamma": usual["gamma"]}
     usual["gamma"] = schema._value("gamma", implied)
-    usual["lr"] = agent and schema._value("lr.name", implied)
+    if agent:
+        usual["lr"] = schema._value("lr.name", implied)
+    else:
+        usual["seeds"] = 1  # a solver's
     if env != "gym":  # whose default budget may have been a live environment's
         usual["steps"] = max(1_000_000, 5_000 * values.get("num_envs", 1))
     return {key: value for key, value in values.items() if value != usual.get(key)} | choices
