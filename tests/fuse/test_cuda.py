@@ -38,7 +38,7 @@ NEEDS = {"custom": {"algo.bootstrap": soft}, "file": {"env.path": "table.csv"}}
 ENVS = [*plugins.built_in("env"), *sorted(path.stem for path in (ROOT / "conf/env").glob("*.yaml"))]
 
 ALONE = {f"algo={name}": {"algo": name} | NEEDS.get(name, {}) for name in plugins.built_in("algo")}
-ALONE |= {f"env={name}": {"env": name} | NEEDS.get(name, {}) for name in ENVS if name != "cartpole"}  # live
+ALONE |= {f"env={name}": {"env": name} | NEEDS.get(name, {}) for name in ENVS}
 ALONE |= {
     "episodes": BY_EPISODE | {"algo": "expected_sarsa", "explore": "boltzmann", "lr": "polynomial"},
     "regret": {"env": "bandit", "metrics": ["regret", "optimal_actions"], "explore": "ucb"},
