@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rltorch.agents.parts.agent import Agent, Transition
 from rltorch.agents.parts.arrays import Array
-from rltorch.agents.parts.episode import Episode
+from rltorch.agents.parts.episode import Episode, Step
 from rltorch.agents.parts.flow import rarely
 from rltorch.agents.parts.values import Values
 from rltorch.fuse.rng import Random
@@ -53,7 +53,10 @@ class MonteCarlo(Agent):
         """Walk back one step."""
         step = self.episode.pop()
         self.G.value = step.reward + self.gamma * self.G.value
-        self.table.update(step.cell, self.G.value, where=step.counts)
+        self.learn_return(step, self.G.value)
+
+    def learn_return(self, step: Step, G: Tensor) -> None:
+        self.table.update(step.cell, G, where=step.counts)
 
     def abandon_episode(self) -> None:
         self.episode.drop(where=self.backlog() == 0)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rltorch.agents.parts.agent import Agent
 from rltorch.agents.parts.arrays import Array
-from rltorch.agents.parts.explore import pick
+from rltorch.agents.parts.explore import count, pick
 from rltorch.agents.parts.values import Values
 from rltorch.config import checks
 from rltorch.fuse.rng import Random
@@ -17,7 +17,11 @@ RANDOM = -1  # in a table of actions: any legal one
 
 def follow(action: Tensor, legal: Tensor, random: Random) -> Tensor:
     """The action, or any legal one where it is RANDOM or illegal."""
-    return torch.where((action != RANDOM) & pick(legal, action.clamp(min=0)), action, random.choice(legal))
+    return torch.where(_can_take(action, legal), action, random.choice(legal))
+
+
+def _can_take(action: Tensor, legal: Tensor) -> Tensor:
+    return (action != RANDOM) & pick(legal, action.clamp(min=0))
 
 
 class Predictor(Agent):
@@ -40,3 +44,12 @@ class Predictor(Agent):
         if self.actions is None:
             return random.choice(self.legal(state))
         return follow(self.actions[state], self.legal(state), random)
+
+    def probability(self, state: Tensor, action: Tensor) -> Tensor:
+        """[batch]: that of the policy taking this legal action."""
+        legal = self.legal(state)
+        by_chance = 1 / count(legal)
+        if self.actions is None:
+            return by_chance
+        chosen = self.actions[state]
+        return torch.where(_can_take(chosen, legal), (action == chosen).float(), by_chance)

@@ -19,3 +19,8 @@ def build(
     if soft and total < 12:
         raise UserError(f"env.total={total} cannot count an ace as 11. Give env.soft=false, or a total from 12.")
     return blackjack.model(natural=False, sab=True, first=(total, dealer, soft)), blackjack.layout()
+
+
+def stick_from_20(state: int) -> int:
+    """The policy that the example evaluates, for `algo.policy`."""
+    return int(blackjack.sticking_from(20)[state])
