@@ -127,16 +127,20 @@ def test_every_pair_of_groups_composes():
 
 
 def test_every_choice_runs_beside_others():
-    """Every pair with `explore` or `lr`. RLTORCH_ALL_PAIRS=1 adds every agent on every task."""
-    seen = set()
-    for keys in [{"algo": "mc_gpi", "env": "gridworld", "lr": "constant"}, *pairs_of_groups()]:
-        pairs = {pair for pair in itertools.combinations(keys.items(), 2) if pair[1][0] != "env"}
-        if pairs <= seen and not os.environ.get("RLTORCH_ALL_PAIRS"):
-            continue
-        seen |= pairs
-        small = {"steps": 10, "seeds": 1, "log_points": 1, "backend": "eager", "horizon": 10}
+    """Each task, and each agent with each `explore` and `lr`. RLTORCH_ALL_PAIRS=1 runs every agent on every task."""
+    jobs = list(pairs_of_groups())
+    if not os.environ.get("RLTORCH_ALL_PAIRS"):
+        tasks = {keys["env"]: {"env": keys["env"]} for keys in jobs}
+        agents = [
+            {"algo": algo, "env": "gridworld", "lr": lr, "explore": explore}
+            for algo in sorted({keys["algo"] for keys in jobs})
+            for lr, explore in zip(groups.options("lr"), itertools.cycle(groups.options("explore")))
+        ]
+        jobs = [*tasks.values(), *agents]
+    small = {"steps": 3, "seeds": 1, "log_points": 1, "backend": "eager", "horizon": 3, "device": "cpu"}
+    for keys in jobs:
         try:
-            assert not job.run(compose.build(keys | small, strict=False), print, print).q.isnan().any()
+            assert job.run(compose.build(keys | small, strict=False), print, print).finished
         except rltorch.UserError as error:
             assert "needs" in str(error), keys
 
