@@ -73,9 +73,10 @@ class MonteCarloPolicyIteration(MonteCarlo):
         """The greedy policy, which keeps the old action on a tie."""
         seen_as, states = self.model.seen_as, self.task.states
         q = exact.q_from_v(self.model, v if seen_as is None else v[:, seen_as], gamma)[:, :states].float()
-        top, best = torch.where(self.model.legal[:states], q, -torch.inf).max(-1)
-        held = q.gather(-1, old.clamp(min=0).long()[..., None])[..., 0]
-        return torch.where((old != RANDOM) & ~(held < top - TIE * top.abs()), old, best.int())
+        q.masked_fill_(~self.model.legal[:states], -torch.inf)
+        top, held = q.amax(-1), q.gather(-1, old.clamp(min=0).long()[..., None])[..., 0]
+        changes = ((old == RANDOM) | (held < top - TIE * top.abs())).nonzero(as_tuple=True)
+        return old.index_put(changes, q[changes].argmax(-1).int())
 
     def visited(self, runs: slice) -> Tensor:
         return self.V.visited(runs) | self.seen.whole[runs]

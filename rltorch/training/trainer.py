@@ -17,6 +17,7 @@ from rltorch.results import format_1
 from rltorch.results.result import Result
 from rltorch.training import collect, loops
 from rltorch.training.monitor import FLUSH_TICKS, Monitor
+from rltorch.training.threads import in_parallel
 
 SLICE_SECONDS = 0.25
 ENDLESS_FUSED, ENDLESS_SLOW = 10_000_000, 500_000  # steps of one episode, under a budget of episodes
@@ -105,9 +106,10 @@ class Trainer:
         driver, steps = self.driver, self.tick // self.driver.ticks_per_step
         ends = self.round_end.view(driver.runs, -1)
         going = ((ends[:, 0] == steps) & (driver.copies.quota[:: self.config.num_envs] > 0)).nonzero()[:, 0].cpu()
-        for runs in going.split(max(1, ROUND_CELLS // self.monitor.grader.cells)) if len(going) else ():
-            finished = driver.blueprint.agent.end_round(runs)
-            ends[runs[~finished.cpu()]] += self.round_steps
+        if len(going):
+            chunks = going.split(max(1, ROUND_CELLS // self.monitor.grader.cells))
+            finished = torch.cat(in_parallel(driver.blueprint.agent.end_round, chunks, self.threads))
+            ends[going[~finished.cpu()]] += self.round_steps
         self.set_quotas()
         driver.begin()
 

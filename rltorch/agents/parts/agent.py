@@ -120,7 +120,10 @@ class Agent:
         """Forget the present episode: a live environment cannot go on with it after a resume."""
 
     def end_round(self, runs: Tensor) -> Tensor:
-        """Work on the `whole` tables of these runs between rounds. Returns which of them have finished."""
+        """Work on the `whole` tables of these runs between rounds. Returns which of them have finished.
+
+        Other threads may be doing the same for other runs.
+        """
         return torch.zeros_like(runs, dtype=torch.bool)
 
     def visited(self, runs: slice) -> Tensor | None:

@@ -25,6 +25,8 @@ def takes_small_steps(config: Config) -> bool:
 
 def is_small(schedule: str, rate: Tensor, gamma: Tensor, count: Tensor) -> Tensor:
     """Whether rounding would matter. Under a falling rate, a value cannot stall before it has had time to settle."""
+    if schedule == "harmonic":  # under which it never has had
+        return rate < SMALL_RATE[0]
     stalls = (gamma < 1) & (rate * (1 - gamma) < SMALL_RATE[1])
     if schedule != "constant":
         stalls = stalls & (count * rate * (1 - gamma) > 1)
