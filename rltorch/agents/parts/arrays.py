@@ -98,7 +98,8 @@ class Array:
         """Like `+=`, and right even where copies share the table."""
         b = batch.current()
         if not b.shared or self.per == "copy":
-            return self.put(index, self[index] + amount, where)
+            stored = Array.__getitem__(self, index)  # a row of `Values` would come with its -inf
+            return self.put(index, stored + amount, where)
         cell, amount = self._write(b, index, amount, where)
         active = b.only(where)
         return fuse.accumulate(self.whole, cell, amount if active is None else _zero_unless(active, amount))
