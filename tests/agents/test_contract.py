@@ -1,0 +1,118 @@
+"""What holds for every built-in agent, on a small problem with masks, truncation, termination and chance."""
+
+import copy
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from helpers import random_mdp, trainer
+
+import rltorch
+from rltorch.config import plugins
+
+AGENTS = list(plugins.built_in("algo"))
+MDP = random_mdp(3)
+EARLY = 12  # steps: the first point of a curve, which is as far as the slow eager loop goes
+JOB = {"env": MDP, "env.time_limit": 4, "steps": 10 * EARLY, "log_points": 10, "backend": "fused"}
+
+
+def best(nxt):
+    return nxt.q.amax(-1)
+
+
+class Ring(gymnasium.Env):
+    """Action 2 is illegal in odd states, and every action in the last, which ends the episode."""
+
+    observation_space = gymnasium.spaces.Discrete(4)
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def info(self):
+        return {"action_mask": np.array([1, 1, self.state % 2 == 0], dtype=np.int8) * (self.state != 3)}
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return self.state, self.info()
+
+    def step(self, action):
+        assert self.info()["action_mask"][action]
+        self.state = (self.state + int(action) + int(self.np_random.integers(2))) % 4
+        return self.state, 1.0, self.state == 3, False, self.info()
+
+
+def choosing(algo):
+    return {"algo": best if algo == "custom" else algo}
+
+
+def grid_of(algo):
+    """Two values of the discount, and of each of the agent's own numbers. The first is the default."""
+    grid = {"gamma": [0.9, 0.5]}
+    for name, field in plugins.fields(plugins.find("algo", algo)).items():
+        if isinstance(field.default, int | float) and isinstance(field.check(field.default), tuple):
+            grid[f"algo.{name}"] = [field.default, field.default / 2 or 0.25]
+    return grid
+
+
+def train(job, until=None):
+    """Go on to that step, or to the end. Returns the checkpoint."""
+    for _ in job.run():
+        if job.tick == until:
+            break
+    return copy.deepcopy(job.state())
+
+
+def compiled(checkpoint=None, **keys):
+    job = trainer(**keys)
+    if checkpoint:
+        job.restore(checkpoint)
+    job.compile(pytest.fail)
+    return job
+
+
+def assert_same(a, b):
+    torch.testing.assert_close(a, b, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("algo", AGENTS)
+def test_a_run_is_the_same_fused_eager_alone_and_resumed(algo):
+    grid = grid_of(algo)
+    keys = JOB | choosing(algo) | grid | {"seeds": 3}
+    batch = compiled(**keys)
+    early = train(batch, until=EARLY)
+    late = train(batch)
+    assert (batch.backend, early["tick"]) == ("fused", EARLY)
+
+    eager = compiled(**keys | {"backend": "eager"})
+    assert_same(train(eager, until=EARLY)["tensors"], early["tensors"])
+    assert_same(train(compiled(early, **keys))["tensors"], late["tensors"])
+
+    alone = compiled(**keys | {key: values[0] for key, values in grid.items()} | {"seeds": 1, "first_run": 2})
+    train(alone)
+    one, all_ = alone.result(finished=True), batch.result(finished=True)
+    assert_same((one.q[0, 0], one.v[0, 0], one.actions[0, 0]), (all_.q[0, 2], all_.v[0, 2], all_.actions[0, 2]))
+    assert one.v.nan_to_num().any()
+    assert not all_.v.isinf().any()
+
+
+@pytest.mark.parametrize("algo", AGENTS)
+def test_it_runs_live(algo):
+    keys = JOB | choosing(algo) | {"env": Ring, "env.model": "live", "env.action_mask": True, "log_points": 1}
+    if algo == "mc_gpi":
+        with pytest.raises(rltorch.UserError, match="needs a model"):
+            rltorch.train(**keys)
+        return
+    result = rltorch.train(**keys | {"steps": 40, "seeds": 1, "eval_episodes": 1})
+    assert result.v[0, 0, 0] > 0
+
+
+@pytest.mark.parametrize("algo", AGENTS)
+def test_it_shares_tables_or_says_that_it_cannot(algo):
+    keys = JOB | choosing(algo) | {"num_envs": 4, "seeds": 1, "steps": 24, "log_points": 1, "backend": "eager"}
+    if not plugins.find("algo", algo).shares_tables:
+        with pytest.raises(rltorch.UserError, match=f"algo={algo} cannot share its tables between copies"):
+            rltorch.train(**keys)
+        return
+    v = rltorch.train(**keys).v
+    assert v.nan_to_num().any()
+    assert not v.isinf().any()
