@@ -5,7 +5,6 @@ A space is plain data, so a result can store it and play in the real environment
 
 import hashlib
 import math
-import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -229,7 +228,8 @@ class Numbered(Space):
     def label(self, index: int) -> str:
         if index >= self.used:
             return "unused"
-        return textwrap.shorten(str(self.seen[index]), LONGEST_LABEL, placeholder=f"... #{index}")
+        text, tail = str(self.seen[index]).replace("'", "").replace("\n", "/"), f"... #{index}"
+        return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - len(tail)] + tail
 
     def trimmed(self) -> "Numbered":
         return Numbered(None, self.seen)

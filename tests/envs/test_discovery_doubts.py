@@ -210,6 +210,13 @@ class BySeed(Corridor):
         return self.prize
 
 
+class KeepsItsSeed(Corridor):
+    def reset(self, seed=None, options=None):
+        if seed != None:  # noqa: E711
+            self.first = seed
+        return super().reset(self.first)
+
+
 class FixedSeed(Corridor):
     def reset(self, seed=None, options=None):
         return super().reset(seed=42)
@@ -286,6 +293,7 @@ DOUBTFUL = {
     RarelyDiffers: "RarelyDiffers.twist differs",
     LazyBandit: "LazyBandit.best outlasts reset",
     BySeed: "reads reset's seed",
+    KeepsItsSeed: "reads reset's seed",
     FixedSeed: "a seed of its own",
     FixedGlobalSeed: r"np.random.seed\(42\)",
     Library: "global generator",

@@ -11,7 +11,7 @@ import numpy as np
 
 from rltorch.envs.gym.discovery.branches import MAX_OPTIONS, Branches
 from rltorch.envs.gym.discovery.continuous import Continuous, Variate
-from rltorch.envs.gym.discovery.inert import is_inert, is_number
+from rltorch.envs.gym.discovery.inert import Seed, is_inert, is_number
 from rltorch.envs.gym.discovery.signals import Doubt
 from rltorch.envs.gym.discovery.traces import Weights
 
@@ -19,8 +19,12 @@ TAIL = 1e-13  # the probability that is cut from a distribution with no largest 
 
 
 def is_fixed(seed: Any) -> bool:
-    """Whether a seed is the environment's own choice. The one that `reset` is given is inert."""
-    return seed is not None and not is_inert(seed)
+    """Whether a seed is the environment's own choice, and not the one that `reset` is given."""
+    if type(seed) is Seed:
+        return False
+    if is_inert(seed):
+        seed.refuse()
+    return seed is not None
 
 
 def _reseed(name: str, seed: Any) -> None:

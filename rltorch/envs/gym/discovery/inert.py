@@ -4,12 +4,13 @@ import math
 import operator
 import sys
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
 
-from rltorch.envs.gym.discovery.signals import Pinned, Signal
+from rltorch.envs.gym.discovery.signals import Doubt, Pinned, Signal
 
 NUMPY_SUMMARIES = {"append", "around", "clip", "copy", "max", "mean", "min", "round", "std", "sum"}
 LOOKUP_ERRORS = {"KeyError", "IndexError", "LookupError", "Exception"}
@@ -103,6 +104,25 @@ def _is_plain(value: Any) -> bool:
     if type(value) is tuple:
         return all(map(_is_plain, value))
     return is_number(value) or is_inert(value) or type(value) is str
+
+
+class Seed(Inert):
+    """The first `reset` gets this. It may seed a generator, and do nothing else."""
+
+    def __init__(self) -> None:
+        super().__init__(partial(Doubt, "it reads reset's seed, so that instances may differ. Only seed with it"))
+
+    def __bool__(self) -> Any:
+        return True
+
+    def __eq__(self, other: Any) -> Any:
+        return False if other is None else self
+
+    def __ne__(self, other: Any) -> Any:
+        return True if other is None else self
+
+    __hash__ = Inert.refuse
+    __class__ = int
 
 
 class Ages:

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rltorch.envs.gym.discovery.continuous import Continuous
-from rltorch.envs.gym.discovery.inert import Ages, Count, Inert, is_inert
+from rltorch.envs.gym.discovery.inert import Ages, Count, Inert, Seed, is_inert
 from rltorch.envs.gym.discovery.instances import Variation, complaint
 from rltorch.envs.gym.discovery.places import MISSING, Backup, Holder, Slot, Watch, size_of
 from rltorch.envs.gym.discovery.signals import Carried, Changed, Doubt, Matters, Pinned, Signal
 from rltorch.envs.gym.discovery.snapshots import Freezer, Snapshot
-from rltorch.envs.gym.discovery.substitutes import Seed
 from rltorch.envs.gym.discovery.survey import DEFAULTS, Survey
 from rltorch.envs.gym.instance import Instance, Mask
 from rltorch.envs.problem import Problem
@@ -68,7 +67,6 @@ class Sandbox:
         self.singular = variation.singular
         self.noiseless = _Noiseless(env)
         self.real = Instance(self.noiseless, problem)
-        self.seed = Seed()
         changing = [slot for slot in roles.slots.values() if slot.label in roles.of]
         self.counters = [slot for slot in changing if roles.of[slot.label] is Role.COUNTER]
         self.variables = [slot for slot in changing if slot not in self.counters]
@@ -81,7 +79,7 @@ class Sandbox:
 
         self.constants = {slot: self._constants_of(slot) for slot in roles.slots.values()}
         containers = {id(each): each for held in self.constants.values() for each in held}
-        self.freezer = Freezer(survey.fixed | containers | {id(self.seed): self.seed})
+        self.freezer = Freezer(survey.fixed | containers)
         self.first_counts = [slot.holder.get(slot.name) for slot in self.counters]
         self.fresh = self.freezer.freeze(self.labels, self._take(self.variables), self._inert_mask)
         self._take(self.counters)
@@ -108,7 +106,7 @@ class Sandbox:
 
     def first_reset(self) -> Arrival:
         """That of a new instance, which is given a seed."""
-        return self._reset(self.fresh, self.first_counts, self.seed)
+        return self._reset(self.fresh, self.first_counts, Seed())
 
     def later_reset(self, leftovers: Snapshot) -> Arrival:
         return self._reset(leftovers, [Inert(partial(Matters, slot.label)) for slot in self.counters], None)
@@ -122,7 +120,7 @@ class Sandbox:
         for slot, count in zip(self.counters, counts, strict=True):
             if type(count) is not int or self.starts.setdefault(slot, count) != count:
                 raise Matters(slot.label)
-        if seed is self.seed and self.singular:  # no tripwire can stand for these beyond the first reset
+        if seed is not None and self.singular:  # no tripwire can stand for these beyond the first reset
             renewed = {label for label, value in zip(self.labels, values, strict=True) if not is_inert(value)}
             if not self.singular <= renewed:
                 raise Doubt(complaint(min(self.singular - renewed)))

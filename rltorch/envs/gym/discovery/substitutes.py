@@ -17,7 +17,7 @@ from gymnasium.utils import seeding
 from rltorch.envs.gym.discovery import generators
 from rltorch.envs.gym.discovery.branches import Branches
 from rltorch.envs.gym.discovery.continuous import Continuous
-from rltorch.envs.gym.discovery.inert import Count, Inert, is_inert, is_number
+from rltorch.envs.gym.discovery.inert import Count, Inert, Seed, is_inert, is_number
 from rltorch.envs.gym.discovery.signals import Doubt
 
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
@@ -31,18 +31,6 @@ def tripwire(reason: str) -> Inert:
 
 def foreign(name: str) -> Inert:
     return tripwire(f"it uses {name}, whose state cannot be copied or watched. Keep the state in plain attributes")
-
-
-class Seed(Inert):
-    """The first `reset` gets this. It may seed a generator, and do nothing else."""
-
-    def __init__(self) -> None:
-        super().__init__(partial(Doubt, "it reads reset's seed, so that instances may differ. Only seed with it"))
-
-    def __bool__(self) -> Any:
-        return True
-
-    __class__ = int
 
 
 class Substitutes:
