@@ -24,6 +24,10 @@ def line(**kwargs):
     return gymnasium.make("FrozenLake-v1", **LINE, **kwargs)
 
 
+def floats():
+    return Scripted(observation_space=spaces.Box(np.float32([0, -np.inf]), np.float32([1, np.inf])))
+
+
 class Scripted(gymnasium.Env):
     """Counts its steps, and returns whatever `script` makes of the count and the action."""
 
@@ -190,9 +194,9 @@ def test_row_major_order_and_bins():
         ("Taxi-v3", "Taxi-v4"),
         ("Nothing-v0", "package:Name-v0"),
         ("nowhere:Env", "no module nowhere"),
-        ("Pendulum-v1", "actions are continuous"),
-        ("CartPole-v1", "env.bins"),
-        ({"name": "gym", "id": "CartPole-v1", "bins": 4}, "Dimension 1 .* env.low"),
+        ("MountainCarContinuous-v0", "actions are continuous"),
+        (floats, "env.bins"),
+        ({"name": "gym", "id": floats, "bins": 4}, "Dimension 1 .* env.low"),
         ({"name": "gym", "id": "MountainCar-v0", "bins": 100_000}, "too large"),
         ({"name": "frozen_lake", "kwargs": {"success_rate": 1.5}}, "a probability is -0.25"),
         ({"name": "frozen_lake", "kwargs": {"desc": ["FG"]}}, "no start"),

@@ -159,4 +159,4 @@ class Continuous:
     __radd__, __rmul__, __trunc__ = __add__, __mul__, __int__
     __float__ = __eq__ = __hash__ = __repr__ = __format__ = refuse
     __pow__ = __rpow__ = __mod__ = __rtruediv__ = refuse
-    __class__ = property(refuse)
+    __class__ = float  # type: ignore[assignment]
