@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from rltorch.config import groups
+
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from helpers import maze
 
+RULE = "algo.bootstrap=rules.soft +algo.params.beta=5"
 PLAIN = "seeds=1024 steps=1e6"
 BREADTH = [
     PLAIN,
@@ -19,8 +22,8 @@ BREADTH = [
     *(f"{PLAIN} explore.decay={decay}" for decay in ("linear", "inverse_time", "visits")),
     "seeds=1024 episodes=30000",
     "seeds=64 steps=1e6 lr.alpha=[0.1,0.2,0.4,0.8] gamma=[0.8,0.9,0.95,0.99]",
-    f"{PLAIN} algo=custom algo.bootstrap=rules.soft +algo.params.beta=5",
-    *(f"seeds=1024 steps=3e5 algo={algo}" for algo in ("mc_eval", "mc_control", "mc_gpi")),
+    f"{PLAIN} algo=custom {RULE}",
+    *(f"{PLAIN} algo={algo}" for algo in ("mc_eval", "mc_control", "mc_gpi")),
     *(f"{PLAIN} env=gridworld algo={algo}" for algo in ("q_learning", "mc_eval", "mc_control")),
     "seeds=8 steps=5e7",
     "seeds=100000 steps=2e4 env=frozen_lake",
@@ -29,21 +32,10 @@ BREADTH = [
     "seeds=2 steps=2e8 num_envs=65536",
     "seeds=1 steps=2e8 num_envs=4096",
     f"{PLAIN} env=blackjack",
-    "seeds=256 steps=2e5 env=file env.path=wide.csv",
+    "seeds=256 steps=1e6 env=file env.path=wide.csv",
     "seeds=64 steps=1e7 env=file env.path=million.csv",
     "seeds=16 steps=2e7 env=gridworld env.map=open1000.txt",
     "seeds=1024 steps=3000 backend=eager",
-]
-PRESETS = [
-    "taxi",
-    "cliff",
-    "maximization_bias",
-    "blackjack",
-    "noisy_grid",
-    "learning_rates",
-    "convergence",
-    "visits",
-    "gpi",
 ]
 COMMANDS = [
     "--help",
@@ -57,7 +49,7 @@ COMMANDS = [
     "algo=policy_iteration env=file env.path=million.csv",
     "algo=value_iteration env=gridworld env.map=open1000.txt",
     "env=cartpole",
-    *(f"experiment={name}" for name in [*PRESETS, "cliff_step_size"]),
+    *(f"experiment={name}" for name in groups.options("experiment")),
 ]
 
 
@@ -75,6 +67,7 @@ def scratch_folder(inputs):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         if inputs:
             random_csv("million.csv", 50_000, 4, 5)
+            random_csv("large.csv", 25_000, 4, 2)
             random_csv("wide.csv", 50, 200, 2)
             Path("maze300.txt").write_text("\n".join(maze(300, 0)))
             Path("open1000.txt").write_text("\n".join(["S" + "." * 999, *["." * 1000] * 998, "." * 999 + "G"]))

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     )
     from rltorch.agents.parts.rules import NextState
     from rltorch.agents.parts.trajectories import mc_values
-    from rltorch.api import make_mdp, solve, train
+    from rltorch.api import load, make_mdp, solve, train
     from rltorch.envs.control.environment import Environment
     from rltorch.errors import UserError
     from rltorch.exact import (
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from rltorch.experiments import experiment
     from rltorch.metrics.views import Runs
     from rltorch.report.comparison import Comparison, compare
-    from rltorch.results.result import Result, load
+    from rltorch.results.result import Result
 
 
 @cache

@@ -1,4 +1,5 @@
 import sys
+import tempfile
 
 import pytest
 import torch
@@ -14,9 +15,10 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)
-def own_directory(tmp_path, monkeypatch):
+def own_directory(tmp_path, tmp_path_factory, monkeypatch):
     """Each test works in an empty folder, and the modules that it writes there are forgotten after it."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("temporary")))
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
     for path in tmp_path.glob("*.py"):

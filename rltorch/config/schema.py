@@ -224,7 +224,7 @@ def ignored(name: str, values: Mapping[str, Any]) -> str | None:
     for choice, allowed in SCHEMA[name]["needs"].items():
         if reason := ignored(CHOICES[choice], values):
             return reason
-        if (chosen := _value(CHOICES[choice], values)) not in allowed:
+        if (chosen := value_of(CHOICES[choice], values)) not in allowed:
             chooser = CHOICES[choice].removesuffix(".name")
             return f"with {chooser}={plugins.name_of(chosen)}. It needs {chooser}={' or '.join(allowed)}"
     return None
@@ -244,7 +244,7 @@ def _undeclared(name: str, values: Mapping[str, Any]) -> str | None:
     return f"{chosen}, whose own keys are {', '.join(own)}" if own else f"{chosen}, which has no keys of its own"
 
 
-def _value(name: str, values: Mapping[str, Any]) -> Any:
+def value_of(name: str, values: Mapping[str, Any]) -> Any:
     """A key's value. The agent chooses a step size that is not set, and the task a discount."""
     if values.get(name) is None and name == "lr.name":
         return _code("algo", values).default_lr
@@ -278,8 +278,8 @@ def validate(values: Mapping[str, Any]) -> Config:
     typed: dict[str, dict[str, Any]] = {section: {} for section in ("", *SECTIONS)}
     for name, spec in SCHEMA.items():
         section, _, last = name.rpartition(".")
-        if not ignored(name, values) and not (_value(name, values) is None and spec["optional"]):
-            typed[section][last] = _checked(name, _value(name, values), spec["check"])
+        if not ignored(name, values) and not (value_of(name, values) is None and spec["optional"]):
+            typed[section][last] = _checked(name, value_of(name, values), spec["check"])
     for group in plugins.HOMES:
         code = _code(group, values)
         typed[group] |= {"name": plugins.name_of(typed[group]["name"]), "code": code, "fields": {}}

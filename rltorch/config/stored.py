@@ -68,9 +68,9 @@ def _differing(values: Values, env: str) -> Values:
     for group, code in (("algo", agent), ("env", task)):
         usual |= {f"{group}.{name}": field.default for name, field in plugins.fields(code).items()}
     implied: dict[str, Any] = {f"{group}.name": values[group] for group in choices} | {"gamma": usual["gamma"]}
-    usual["gamma"] = schema._value("gamma", implied)
+    usual["gamma"] = schema.value_of("gamma", implied)
     if agent:
-        usual["lr"] = schema._value("lr.name", implied)
+        usual["lr"] = schema.value_of("lr.name", implied)
     else:
         usual["seeds"] = 1  # a solver's
     if env != "gym":  # whose default budget may have been a live environment's

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 import torch
@@ -11,12 +11,13 @@ from tqdm import tqdm
 from rltorch import envs
 from rltorch.config.compose import Launch
 from rltorch.config.overrides import printable
+from rltorch.config.schema import Config
 from rltorch.envs.gym.instance import seeded_globals
 from rltorch.envs.problem import Problem
 from rltorch.errors import Interrupted, UserError, out_of_memory
 from rltorch.results.result import Result, load
 from rltorch.results.storage import WriteError
-from rltorch.training import setup
+from rltorch.training import defaults, resources, setup
 from rltorch.training.folder import CHECKPOINT, RunFolder, SpareFolder, set_aside
 from rltorch.training.signals import Signals
 from rltorch.training.trainer import Trainer
@@ -36,15 +37,36 @@ def run(launch: Launch, say: Say, warn: Say, progress: bool = False) -> Result:
             folder.describe(config, problem)
             folder.begin()
             return _deliver(result, folder)
-        with closing(setup.trainer(launch.config, problem, threads)) as trainer:
-            folder.describe(trainer.config, problem)
-            folder.restore(trainer)
-            trainer.compile(warn)
+        with closing(_on_best_device(launch.config, problem, threads, folder, warn)) as trainer:
             folder.begin()
             say(setup.introduction(trainer))
             for line in setup.advice(trainer):
                 warn(line)
             return _train(trainer, folder, progress)
+
+
+def _on_best_device(config: Config, problem: Problem, threads: int, folder: RunFolder, warn: Say) -> Trainer:
+    """Under device=auto a job that fails to get ready on the GPU, for whatever reason, is tried on the CPU."""
+    try:
+        return _compiled(config, problem, threads, folder, warn)
+    except Exception as error:
+        if not resources.prefers_gpu(config, defaults.is_live(problem)):
+            raise
+        reason = str(error).partition("\n")[0].removesuffix(".")
+    folder.read()
+    trainer = _compiled(replace(config, device="cpu"), problem, threads, folder, warn)
+    warn(f"Running on the CPU, since the GPU cannot run this job fused: {reason}.")
+    return trainer
+
+
+def _compiled(config: Config, problem: Problem, threads: int, folder: RunFolder, warn: Say) -> Trainer:
+    with ExitStack() as on_failure:
+        trainer = on_failure.enter_context(closing(setup.trainer(config, problem, threads)))
+        folder.describe(trainer.config, problem)
+        folder.restore(trainer)
+        trainer.compile(warn)
+        on_failure.pop_all()
+    return trainer
 
 
 def finish(launch: Launch, say: Say, warn: Say, progress: bool = False) -> Result:

@@ -28,6 +28,8 @@ def loop_for(driver: Driver, threads: int, warn: Callable[[str], None]) -> fuse.
             _check_writes(fused, driver)
             loop = fused
         except fuse.Unsupported as reason:
+            if config.device == "auto" and driver.device.type != "cpu":
+                raise  # the job then goes to the CPU
             if config.backend == "fused":
                 raise UserError(f"backend=fused cannot run this job, because of {reason}. Use backend=auto.") from None
             warn(f"Running eagerly, which is much slower, because of {reason}.")

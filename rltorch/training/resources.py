@@ -13,16 +13,20 @@ from rltorch.errors import UserError
 from rltorch.training.blueprint import Blueprint
 
 GPU_COPIES = 4096  # with fewer, most of a GPU would stand idle
+GPU_RUNS = 64  # a run's copies share one multiprocessor
 COPY_BYTES = 240  # of a copy's own state, with what the monitor works out from it
 CURVES = 8  # about as many as a job keeps
 
 
+def prefers_gpu(config: Config, live: bool) -> bool:
+    runs = len(config.settings()) * config.seeds
+    wide = runs >= GPU_RUNS and runs * config.num_envs >= GPU_COPIES
+    return config.device == "auto" and config.backend != "eager" and wide and not live and torch.cuda.is_available()
+
+
 def device_for(config: Config, live: bool) -> torch.device:
     if config.device == "auto":
-        wide = not live and len(config.settings()) * config.seeds * config.num_envs >= GPU_COPIES
-        if wide and torch.cuda.is_available():
-            return torch.device("cuda", torch.cuda.current_device())
-        return torch.device("cpu")
+        return torch.device("cuda", torch.cuda.current_device()) if prefers_gpu(config, live) else torch.device("cpu")
     try:
         probe = torch.zeros(1, device=config.device)
         probe.item()
