@@ -119,7 +119,7 @@ def test_fading_traces_make_room_for_new_ones():
     result = assert_follows_the_book(
         "sarsa_lambda", ENDLESS, "harmonic", [0.75], lam=[0.25, 0.5], traces="accumulating"
     )
-    assert result.visited.sum(-1).min() > 30  # and the list has room for 18
+    assert result.visited.sum(-1).min() > 30  # and the list has room for 26 cells
 
 
 @pytest.mark.parametrize(("sampling", "visit"), [("ordinary", "first"), ("weighted", "every")])

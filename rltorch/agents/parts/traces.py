@@ -15,22 +15,25 @@ from rltorch.agents.parts.schedules import is_small
 from rltorch.agents.parts.values import Values
 
 TraceKind = Literal["accumulating", "replacing", "true_online"]
-CUT_OFF = 1e-6  # a trace that fades below this is dropped
+CUT_OFF = 1e-6  # a trace that has faded below this is dropped at the next sweep
+SWEEP = 1e-3  # the list is swept whenever traces have faded by this much
 
 
 class Traces:
     """A trace z for each cell of a table, which fades by `decay` a step. That is gamma * lambda, as a rule.
 
-    The list holds alpha * z. Where step sizes change, a visit thus keeps its own for as long as its trace lasts.
+    The list holds alpha * z / fade. Where step sizes change, a visit thus keeps its own for as long as its trace lasts.
+    And all traces fade by one multiplication.
     """
 
     def __init__(self, table: Values, decay: Tensor | float, kind: TraceKind = "replacing") -> None:
         self.table, self.kind = table, kind
         self.room = min(math.prod(table.shape), _lifetime(float(torch.as_tensor(decay).max())))
         self.decay = Array(per="copy", fill=decay)
+        self.fade = Array(per="copy", fill=1)  # the product of the decays since the last sweep
         self.length = Array(dtype=torch.int32, per="copy")
         self.cells = Array(self.room, dtype=torch.int32, per="copy")  # positions in the flattened table
-        self.weights = Array(self.room, per="copy")  # alpha * z
+        self.weights = Array(self.room, per="copy")
         self.rates = Array(self.room, per="copy")  # alpha at the cell's latest visit, unless it is constant
         self.old_value = Array(per="copy")  # the last step's `next_value`
 
@@ -41,14 +44,15 @@ class Traces:
         """
         b = batch.current()
         b.assign(ERROR, b.variables[ERROR] + delta.abs())
-        position = self._position(cell)
+        position, length, fade = self._position(cell), self.length.value, self.fade.value
         rate = self.table.step_size(cell) * torch.ones_like(delta)
 
         passed_back = delta
         if self.kind == "true_online":
             passed_back = delta + (self.table[cell] - self.old_value.value)
             self.old_value.value = next_value
-        others, weight = self._pass_back(passed_back, position, rate)
+        entry = self._pass_back(passed_back * fade, position, rate)
+        weight = torch.where(entry < length, self.weights[entry] * fade, 0.0)
 
         # The cell has had the share of its old trace. What is left is that of this visit.
         if self.kind == "accumulating":
@@ -58,35 +62,48 @@ class Traces:
         else:
             step, weight = rate * (delta - weight * passed_back), weight + rate * (1 - weight)
         self._move(position, step, rate)
-        self.length.value = others + self._keep(others, position, weight, rate)
+        self._write(entry, position, weight / fade, rate)
+        self.length.value = torch.maximum(length, entry + 1)
+        self.fade.value = fade * self.decay.value
+        self._sweep(self.fade.value < SWEEP, rate)
 
     def clear(self, where: Tensor | None = None) -> None:
         """Set every trace to 0, in the runs where `where` holds."""
         self.length.put((), 0, where)
+        self.fade.put((), 1, where)
 
-    def _pass_back(self, delta: Tensor, visited: Tensor, rate_now: Tensor) -> tuple[Tensor, Tensor]:
-        """One pass, which also takes the visited cell off the list. Returns the new length, and that cell's weight."""
+    def _pass_back(self, error: Tensor, visited: Tensor, rate_now: Tensor) -> Tensor:
+        """Move each listed cell. Returns the visited cell's entry, or else the first free one."""
 
-        def one(entry: Tensor, kept: Tensor, found: Tensor) -> tuple[Tensor, Tensor]:
-            trust = batch.current().random.trust
-            trust(entry, self.room)
-            position, weight = self.cells[entry], self.weights[entry]
-            rate = rate_now if self.table.lr == "constant" else self.rates[entry]
-            self._move(position, weight * delta, rate)
-            stays = self._keep(trust(kept, self.room), position, weight, rate) & (position != visited)
-            return kept + stays, torch.where(position == visited, weight, found)
+        def move_one(entry: Tensor, found: Tensor) -> Tensor:
+            position, weight, rate = self._read(entry, rate_now)
+            self._move(position, weight * error, rate)
+            return torch.where(position == visited, entry, found)
 
-        length, weight = repeat(self.length.value, one, torch.zeros_like(visited), torch.zeros_like(delta))
-        return length, weight
+        found: Tensor = repeat(self.length.value, move_one, self.length.value)
+        return found
 
-    def _keep(self, entry: Tensor, position: Tensor, weight: Tensor, rate: Tensor) -> Tensor:
-        """Write an entry, one step more faded. Returns whether it is still worth its place."""
-        faded = weight * self.decay.value
+    def _sweep(self, due: Tensor, rate_now: Tensor) -> None:
+        """Put the fading into the weights, and close up the list over those that are too small to matter."""
+
+        def keep_one(entry: Tensor, kept: Tensor) -> Tensor:
+            position, weight, rate = self._read(entry, rate_now)
+            weight = weight * self.fade.value
+            self._write(kept, position, weight, rate)
+            return kept + (weight > CUT_OFF * rate)
+
+        self.length.put((), repeat(torch.where(due, self.length.value, 0), keep_one, 0), due)
+        self.fade.put((), 1, due)
+
+    def _read(self, entry: Tensor, rate_now: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        batch.current().random.trust(entry, self.room)
+        return self.cells[entry], self.weights[entry], rate_now if self.table.lr == "constant" else self.rates[entry]
+
+    def _write(self, entry: Tensor, position: Tensor, weight: Tensor, rate: Tensor) -> None:
         self.cells[entry] = position
-        self.weights[entry] = faded
+        self.weights[entry] = weight
         if self.table.lr != "constant":
             self.rates[entry] = rate
-        return faded > CUT_OFF * rate
 
     def _position(self, cell: Any) -> Tensor:
         b = batch.current()
@@ -111,7 +128,7 @@ class Traces:
 
 
 def _lifetime(decay: float) -> int:
-    """More steps than any trace lasts. Visits can build one up to 1 / (1 - decay)^2, if step sizes fall."""
+    """More steps than any trace stays listed. Visits can build one up to 1 / (1 - decay)^2, if step sizes fall."""
     if decay >= 1:
         return 2**31
-    return 2 + math.ceil(math.log(CUT_OFF * (1 - decay) ** 2, max(decay, CUT_OFF)))
+    return 3 + math.ceil(math.log(CUT_OFF * SWEEP * (1 - decay) ** 2, max(decay, CUT_OFF)))
