@@ -151,3 +151,17 @@ def test_the_limits_coincide(one_step, limits):
         result = rltorch.train(**common, **one_step | limit)
         tolerance = 1e-6 if limit["algo"] == "mc_off_policy" else 0
         torch.testing.assert_close((result.q, result.v), (expected.q, expected.v), rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("name", [name for name in BOOK if name != "mc_off_policy"])
+def test_an_episode_that_a_resume_abandons_earns_no_more_credit(name):
+    fields = {"lam": 0.875, "traces": "replacing"} if "lam" in plugins.fields(plugins.find("algo", name)) else {"n": 4}
+    keys = {"algo": recording(name), "lr.alpha": 0.125} | {f"algo.{field}": value for field, value in fields.items()}
+    rltorch.train(env={"name": "cliff_walking", "model": "live"}, gamma=1, steps=15, seeds=2, out="run", **keys)
+    result = rltorch.train(resume="run", steps=30, **keys)
+
+    by_action = "Q" in result.tables
+    for log, learned in zip(result.tables["log"][0], result.tables["Q" if by_action else "V"][0], strict=True):
+        table = book.Table(result.legal.numpy(), by_action, 0, STEP_SIZES["constant"][1])
+        BOOK[name](table, episodes_of(log[:15]) + episodes_of(log[15:30]), 1, **fields)
+        np.testing.assert_allclose(learned, table.values, rtol=0, atol=1e-3)
