@@ -43,7 +43,7 @@ class TensorPlayer:
         assert config.horizon is not None
         self.config, self.device, self.threads, self.horizon = config, device, threads, config.horizon
         self.dynamics, self.episodes = Dynamics(problem, device), config.eval_episodes or EPISODES
-        self.cost = math.ceil(self.episodes * self.horizon / 2)  # a step that learns nothing takes about half as long
+        self.cost = self.episodes * self.horizon  # at most: a step of play takes nearly as long as one of training
 
         states, actions = problem.observations.size, problem.actions.size
         self.width = min(self.episodes, MOST_EPISODES)  # of a run's episodes, those that are played at once

@@ -70,12 +70,12 @@ def _stepper(problem: Problem, job: Job, task: Task, grader: Grader, threads: in
         return TableEnv(grader.variants, job.states, job.device, starts), grader.variants.mdps[0].legal
     if task.starts_anywhere:
         _model(problem, "algo.starts=all")
+    limits = task.time_limit if isinstance(task.time_limit, list) else [task.time_limit or 0]
     if isinstance(problem, TensorProblem):
-        tensors = TensorEnv(problem, job.runs, job.device)
+        tensors = TensorEnv(problem, job.runs, min(limits) or None, job.device)
         grader.player = TensorPlayer(job.config, problem, job.device, threads)
         return tensors, tensors.known_legal
-    limit = max(task.time_limit) if isinstance(task.time_limit, list) else task.time_limit
-    live = LiveEnv(problem, job.runs * job.config.num_envs, limit, job.device)
+    live = LiveEnv(problem, job.runs * job.config.num_envs, max(limits) or None, job.device)
     grader.player = LivePlayer(job.config, problem, live)
     return live, live.known_legal
 

@@ -1,5 +1,7 @@
 """Steps many copies of an `Environment` at once."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -7,16 +9,22 @@ from rltorch import fuse
 from rltorch.envs.base import Move, Position
 from rltorch.envs.control.dynamics import FAULT, Dynamics, TensorProblem
 from rltorch.fuse.rng import Draws
+from rltorch.fuse.trees import tree_flatten, tree_leaves, tree_unflatten
+
+BITS = {torch.float16: torch.int16, torch.bfloat16: torch.int16, torch.float32: torch.int32, torch.float64: torch.int64}
 
 
 class TensorEnv:
-    """A position hides the columns of the true state.
+    """A position hides the columns of the true state, and the steps `left` before its episode can be over. Only
+    then is a new start worked out.
 
     A mask belongs to a true state, and a planner or a stored policy knows only the observation. For them, each run
     notes the actions that have been `allowed` at each observation, and its positions hide their `run`.
     """
 
-    def __init__(self, problem: TensorProblem, runs: int, device: torch.device) -> None:
+    def __init__(self, problem: TensorProblem, runs: int, time_limit: int | None, device: torch.device) -> None:
+        """No episode is cut short before `time_limit`."""
+        self.time_limit = time_limit
         self.dynamics, self.runs, self.whole_rewards = Dynamics(problem, device), runs, problem.whole_rewards
         self.n_states, self.n_actions = problem.observations.size, problem.actions.size
         self.known_legal = torch.ones(self.n_states, self.n_actions, dtype=torch.bool)  # over all runs
@@ -25,18 +33,23 @@ class TensorEnv:
         )
 
     def first(self, seed: Tensor, draws: Draws) -> Position:
-        position = self.dynamics.start(draws)
+        position = self._start(draws, None)
         if self.allowed is not None:
             position.hidden["run"] = torch.arange(len(seed), device=seed.device).int() // (len(seed) // self.runs)
         return position
 
     def reset(self, arrived: Position, draws: Draws) -> Position:
-        position = self.dynamics.start(draws, arrived.hidden[FAULT])
-        return Position(position.state, arrived.hidden | position.hidden)
+        def start() -> Position:
+            position = self._start(draws, arrived.hidden[FAULT])
+            return Position(position.state, arrived.hidden | position.hidden)
+
+        return _rarely(arrived.hidden["left"] <= 0, start, arrived)
 
     def step(self, position: Position, action: Tensor, steps: Tensor, draws: Draws) -> Move:
         move = self.dynamics.step(position, action, draws)
-        arrived = Position(move.arrived.state, position.hidden | move.arrived.hidden)
+        left = position.hidden["left"] - 1 if self.time_limit else position.hidden["left"]
+        hidden = position.hidden | move.arrived.hidden | {"left": torch.where(move.terminated, 0, left)}
+        arrived = Position(move.arrived.state, hidden)
         self._note(position, None)
         self._note(arrived, ~move.terminated)
         return move._replace(arrived=arrived)
@@ -56,12 +69,32 @@ class TensorEnv:
         if self.allowed is not None:
             self.known_legal.copy_(_or_all(self.allowed.view(torch.uint8).amax(0).bool()))
 
+    def _start(self, draws: Draws, fault: Tensor | None) -> Position:
+        position = self.dynamics.start(draws, fault)
+        position.hidden["left"] = torch.full_like(position.state, self.time_limit or 1)
+        return position
+
     def _note(self, position: Position, where: Tensor | None) -> None:
         if self.allowed is not None and (legal := self.legal(position)) is not None:
             cell = position.hidden["run"], position.state
             known = self.allowed[cell]
             news = (legal & ~known).any(1)
             fuse.store(self.allowed, cell, known | legal, news if where is None else news & where)
+
+
+def _rarely(mask: Tensor, compute: Callable[[], Position], otherwise: Position) -> Position:
+    """`fuse.rarely` takes one tensor, so the columns pass through it side by side, as integers."""
+    leaves, form = tree_flatten(otherwise)
+    words = torch.int64 if any(leaf.itemsize == 8 for leaf in leaves) else torch.int32
+
+    def packed(position: Position) -> Tensor:
+        return torch.stack([leaf.view(BITS.get(leaf.dtype, leaf.dtype)).to(words) for leaf in tree_leaves(position)], 1)
+
+    columns = fuse.rarely(mask, lambda: packed(compute()), packed(otherwise)).unbind(1)
+    unpacked = [
+        x.to(BITS.get(leaf.dtype, leaf.dtype)).view(leaf.dtype) for x, leaf in zip(columns, leaves, strict=True)
+    ]
+    return tree_unflatten(unpacked, form)
 
 
 def _or_all(allowed: Tensor) -> Tensor:
