@@ -64,7 +64,7 @@ def walk(**attributes):
 
 def test_a_class_trains_from_the_command_line(run_command, capsys):
     Path("mine.py").write_text(Path(__file__).read_text())
-    run_command("env=gym env.id=mine:Walk +env.kwargs.stride=0.3 env.bins=6 steps=20000 seeds=4 out=run")
+    run_command("env=mine:Walk +env.kwargs.stride=0.3 env.bins=6 steps=20000 seeds=4 out=run")
     assert "Stepped as tensors" in "".join(capsys.readouterr())
     result = rltorch.load("run")
     assert (result.backend, result.q.shape) == ("fused", (1, 4, 6, 2))
@@ -73,7 +73,9 @@ def test_a_class_trains_from_the_command_line(run_command, capsys):
 
 
 def test_masks_and_mixed_states_give_the_known_values():
-    result = rltorch.train(env=Shop, gamma=0.5, steps=20_000, seeds=8, backend="fused", **{"lr.alpha": 0.005, "explore.epsilon": 1})
+    result = rltorch.train(
+        env=Shop, gamma=0.5, steps=20_000, seeds=8, backend="fused", **{"lr.alpha": 0.005, "explore.epsilon": 1}
+    )
     assert_mean(result.metrics["greedy_return"], 5)
     assert_mean(result.metrics["greedy_value"], 4)
     assert_mean(result.metrics["start_value"], 4)
@@ -134,6 +136,8 @@ def test_an_edit_changes_the_identity():
 
     paid_more = walk(step=lambda self, *given: (lambda x, reward, end: (x, 2 * reward, end))(*Walk.step(self, *given)))
     assert identity(Walk) == identity(Walk())
+    drawn = walk(__init__=lambda self: Walk.__init__(self, torch.rand(())))
+    assert identity(drawn) == identity(drawn)
     assert len({identity(env) for env in (Walk, Walk(0.2001), paid_more)}) == 3
 
 

@@ -23,9 +23,9 @@ class Acrobot(Classic):
     observation_space = Box(-BOUNDS, BOUNDS)
     action_space = Discrete(3)
     time_limit = 500
-    bins = (2, 2, 2, 2, 6, 6)
-    low = (-1, -1, -1, -1, -3, -6)
-    high = (1, 1, 1, 1, 3, 6)
+    bins = (2, 1, 2, 1, 20, 20)
+    low = (-1, -1, -1, -1, -4, -8)
+    high = (1, 1, 1, 1, 4, 8)
 
     def __init__(self, low: float = -0.1, high: float = 0.1) -> None:
         self.starts = low, high

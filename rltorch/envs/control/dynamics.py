@@ -45,11 +45,14 @@ class Dynamics:
         self.problem, self.name, self.device = problem, problem.name, device
         self.env = _moved(copy.deepcopy(problem.environment), device)
         self.items = numbering.items(problem.observations)
+        self.generator = (
+            torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        )
         self.draws_from_torch = False
 
         # One trial shows the form of a state, and what the code needs.
         like = torch.arange(SAMPLE, dtype=torch.int32, device=device)
-        draws, generator = Draws(like), torch.get_rng_state()
+        draws, untouched = Draws(like), self.generator.get_state()
         with self._running(draws):
             start = self.env.reset(Random(draws))
         self.form = StateForm(self.name, start, like)
@@ -60,8 +63,8 @@ class Dynamics:
             hidden = self.form.columns("reset", start, like)
         self.masked = legal is not None
         self.may_terminate = outputs[2] is not False
-        self.draws_from_torch = not torch.equal(generator, torch.get_rng_state())
-        torch.set_rng_state(generator)
+        self.draws_from_torch = not torch.equal(untouched, self.generator.get_state())
+        self.generator.set_state(untouched)
 
     def start(self, draws: Draws, fault: Tensor | None = None) -> Position:
         with self._running(draws):
@@ -151,8 +154,8 @@ class Dynamics:
             if self.device.type != "cpu":
                 stack.enter_context(self.device)
             if self.draws_from_torch and draws is not None and not has_torch_function((draws.counter,)):
-                stack.enter_context(torch.random.fork_rng(devices=[]))
-                torch.default_generator.manual_seed(int(draws.bits(Purpose.NOISE).raw.sum()))
+                stack.callback(self.generator.set_state, self.generator.get_state())
+                self.generator.manual_seed(int(draws.bits(Purpose.NOISE).raw.sum()))
             yield
 
 

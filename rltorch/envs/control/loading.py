@@ -31,7 +31,8 @@ METHODS = {"reset": ["random"], "step": ["state", "action", "random"], "observe"
 
 
 def load(config: Env, seed: int) -> Problem:
-    with seeded_globals(seed):
+    with seeded_globals(seed), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)  # an Environment may draw its constants as it is made
         made = _sample(config, seed)
     if isinstance(made, Environment):
         return own_problem(config, made)
