@@ -41,6 +41,25 @@ class Ring(gymnasium.Env):
         return self.state, 1.0, self.state == 3, False, self.info()
 
 
+class TensorRing(rltorch.Environment):
+    """The same, with a state that is not a whole number."""
+
+    observation_space, action_space = Ring.observation_space, Ring.action_space
+
+    def reset(self, random):
+        return random.uniform()
+
+    def observe(self, x):
+        return x.int()
+
+    def legal(self, x):
+        return torch.stack([x < 3, x < 3, x.int() % 2 == 0], -1)
+
+    def step(self, x, action, random):
+        x = (x + action + random.uniform()) % 4
+        return x, torch.ones_like(x), x >= 3
+
+
 def choosing(algo):
     return {"algo": best if algo == "custom" else algo}
 
@@ -96,14 +115,16 @@ def test_a_run_is_the_same_fused_eager_alone_and_resumed(algo):
 
 
 @pytest.mark.parametrize("algo", AGENTS)
-def test_it_runs_live(algo):
-    keys = JOB | choosing(algo) | {"env": Ring, "env.model": "live", "env.action_mask": True, "log_points": 1}
+@pytest.mark.parametrize(
+    "env", [{"env": Ring, "env.model": "live", "env.action_mask": True}, {"env": TensorRing}], ids=["live", "tensors"]
+)
+def test_it_runs_without_a_model(algo, env):
+    keys = JOB | choosing(algo) | env | {"steps": 40, "seeds": 1, "log_points": 1, "eval_episodes": 1}
     if algo == "mc_gpi":
         with pytest.raises(rltorch.UserError, match="needs a model"):
             rltorch.train(**keys)
         return
-    result = rltorch.train(**keys | {"steps": 40, "seeds": 1, "eval_episodes": 1})
-    assert result.v[0, 0, 0] > 0
+    assert rltorch.train(**keys).v[0, 0, 0] > 0
 
 
 @pytest.mark.parametrize("algo", AGENTS)
