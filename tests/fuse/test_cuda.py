@@ -6,7 +6,9 @@
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import stand_in_gpu
@@ -18,6 +20,7 @@ from rltorch.config import plugins
 from rltorch.fuse import cuda
 from rltorch.fuse.emit import Emitter
 from rltorch.fuse.trace import trace
+from rltorch.fuse.trees import tree_leaves
 
 PTXAS = next((p for folder in sys.path for p in Path(folder).glob("nvidia/cuda_nvcc/bin/ptxas")), shutil.which("ptxas"))
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -32,17 +35,20 @@ def weighted_on_the_cpu(nxt):
     return (nxt.q * torch.tensor([0.1, 0.2, 0.3, 0.4])).sum(-1)
 
 
-SMALL = {"env": "frozen_lake", "seeds": 3, "steps": 400, "log_points": 2}
+# With q_init, values change even where no reward is found.
+SMALL = {"env": "noisy_grid", "q_init": 1, "seeds": 3, "steps": 400, "log_points": 2}
 BY_EPISODE = {"steps": None, "episodes": 12}
 NEEDS = {"custom": {"algo.bootstrap": soft}, "file": {"env.path": "table.csv"}}
+ALGOS = [name for name in plugins.built_in("algo") if name != "mc_gpi"]  # it needs a model, and has a job below
 ENVS = [*plugins.built_in("env"), *sorted(path.stem for path in (ROOT / "conf/env").glob("*.yaml"))]
+PAIRS = [(ALGOS[k % len(ALGOS)], ENVS[k % len(ENVS)]) for k in range(max(len(ALGOS), len(ENVS)))]
 
-ALONE = {f"algo={name}": {"algo": name} | NEEDS.get(name, {}) for name in plugins.built_in("algo")}
-ALONE |= {f"env={name}": {"env": name} | NEEDS.get(name, {}) for name in ENVS}
+ALONE = {f"{a} on {e}": {"algo": a, "env": e} | NEEDS.get(a, {}) | NEEDS.get(e, {}) for a, e in PAIRS}
 ALONE |= {
     "episodes": BY_EPISODE | {"algo": "expected_sarsa", "explore": "boltzmann", "lr": "polynomial"},
     "regret": {"env": "bandit", "metrics": ["regret", "optimal_actions"], "explore": "ucb"},
     "grid": {"gamma": [0.5, 0.9], "lr.alpha": [0.1, 0.7], "q_spread": 0.3, "explore.decay": "linear", "seeds": 70},
+    "mc_gpi": {"algo": "mc_gpi", "algo.round_steps": 100, "gamma": [0.5, 0.9], "threads": 2},
 }
 SHARED = {
     "blackjack": BY_EPISODE | {"env": "blackjack", "num_envs": 64, "episodes": 100},
@@ -54,14 +60,15 @@ SHARED = {
 
 @pytest.fixture(params=[pytest.param("stand_in", marks=needs_compiler), pytest.param("real_gpu", marks=needs_gpu)])
 def on_gpu(request):
-    """`rltorch.train`, where there is a GPU."""
+    """`rltorch.train` with a GPU. What it returns and saves must be of use on a machine without one."""
+    plugged_in = stand_in_gpu.plugged_in if request.param == "stand_in" else nullcontext
 
     def train(**keys):
-        keys = {"device": "cuda", "backend": "fused"} | keys
-        if request.param == "real_gpu":
-            return rltorch.train(**keys)
-        with stand_in_gpu.plugged_in():
-            return rltorch.train(**keys)
+        with plugged_in(), patch.object(torch, "save", wraps=torch.save) as save:
+            result = rltorch.train(**{"device": "cuda", "backend": "fused"} | keys)
+            kept = tree_leaves([vars(result), [call.args[0] for call in save.call_args_list]])
+            assert all(x.device.type == "cpu" for x in kept if torch.is_tensor(x))
+        return result
 
     return train
 
@@ -73,6 +80,7 @@ def on_cpu(**keys):
 def assert_same(gpu, cpu):
     """What is learned is equal bit for bit. Means over runs and copies may round differently."""
     assert gpu.device.startswith("cuda")
+    assert len(torch.cat([cpu.q.flatten(), cpu.v.flatten()]).nan_to_num(1).unique()) > 1
     for name in ("q", "v", "actions", "visited", "tables", "history", "episode_return", "episode_length"):
         learned = {name: getattr(gpu, name)}, {name: getattr(cpu, name)}
         torch.testing.assert_close(*learned, rtol=0, atol=0, equal_nan=True)
@@ -119,14 +127,25 @@ def test_eager_steps_learn_what_they_do_on_the_cpu(on_gpu, keys):
 
 
 def test_a_live_environment_runs_eagerly(on_gpu):
-    keys = SMALL | {"env.model": "live", "steps": 20, "q_spread": 1, "eval_episodes": 1}
+    keys = SMALL | {"env": "frozen_lake", "env.model": "live", "steps": 20, "q_spread": 1, "eval_episodes": 1}
     with pytest.warns(UserWarning, match="eagerly"):
         assert_same(on_gpu(**keys, backend="auto"), on_cpu(**keys))
 
 
-def test_a_rule_that_makes_a_cpu_tensor_is_refused(on_gpu):
+def test_a_rule_that_makes_a_cpu_tensor_is_refused_or_sent_to_the_cpu(on_gpu):
+    keys = SMALL | {"algo": weighted_on_the_cpu, "seeds": 4096, "steps": 20}
     with pytest.raises(rltorch.UserError, match="device"):
-        on_gpu(**SMALL, algo=weighted_on_the_cpu)
+        on_gpu(**keys)
+    with pytest.warns(UserWarning, match="CPU"):
+        result = on_gpu(**keys, device="auto", backend="auto")
+    assert (result.device, result.backend) == ("cpu", "fused")
+    assert torch.equal(result.q, on_cpu(**keys).q)
+
+
+@pytest.mark.parametrize(("seeds", "num_envs", "device"), [(4096, 1, "cuda:0"), (1, 4096, "cpu")])
+def test_auto_takes_the_gpu_for_many_runs(on_gpu, seeds, num_envs, device):
+    keys = SMALL | {"seeds": seeds, "num_envs": num_envs, "steps": 2 * num_envs}
+    assert on_gpu(**keys, device="auto").device == device
 
 
 @needs_gpu

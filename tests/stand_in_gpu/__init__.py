@@ -5,6 +5,7 @@ CUDA's rules. It cannot show what NVIDIA's driver or PyTorch's own CUDA kernels 
 """
 
 from contextlib import contextmanager, nullcontext
+from threading import Thread
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -31,9 +32,15 @@ TORCH_CUDA = {
 
 @contextmanager
 def plugged_in():
-    """Within this, and on this thread, `cuda:0` exists."""
-    rules = DeviceRules()
+    """Within this, `cuda:0` exists."""
+    rules, run = DeviceRules(), Thread.run
+
+    def run_under_rules(thread):
+        with rules:
+            run(thread)
+
     with (
+        patch.object(Thread, "run", run_under_rules),
         patch.multiple(torch.cuda, **TORCH_CUDA),
         patch.object(cuda, "_library", lambda: DRIVER),
         patch.object(primitives, "has_torch_function", rules.has_other_modes),
