@@ -1,4 +1,4 @@
-"""rltorch against what a user would pick instead, side by side. Both sides take turns, and each one's fastest counts."""
+"""rltorch against what a user would pick instead. Both sides take turns, and each one's fastest counts."""
 
 import io
 import json

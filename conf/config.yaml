@@ -45,7 +45,7 @@ explore:
 
 lr:
   name: null            # the algorithm's own: constant, or harmonic for Monte Carlo
-  alpha: 0.1            # * constant
+  alpha: null           # * constant: 0.1, unless the algorithm has its own
   power: 0.8            # * polynomial: 1/n^power
   a: 100                # * inverse_time: a/(t+b)
   b: 1000               # *

@@ -2,8 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from rltorch.agents.parts import Agent, NonNegative, Random, Transition, Values
-from rltorch.agents.parts.explore import Boltzmann
+from rltorch.agents.parts import Agent, Boltzmann, NonNegative, Random, Transition, Values
 
 
 class ActorCritic(Agent):

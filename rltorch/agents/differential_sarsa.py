@@ -1,7 +1,6 @@
 from torch import Tensor
 
-from rltorch.agents.parts import Agent, Array, Random, Share, Transition, Values
-from rltorch.agents.parts.continuing import onward_state
+from rltorch.agents.parts import Agent, Array, Random, Share, Transition, Values, onward_state
 
 
 class DifferentialSarsa(Agent):

@@ -2,8 +2,7 @@ from typing import Annotated
 
 import torch
 
-from rltorch.agents.parts import Agent, Array, NonNegative, Random, Transition, Values, repeat
-from rltorch.agents.parts.model import Model
+from rltorch.agents.parts import Agent, Array, Model, NonNegative, Random, Transition, Values, repeat
 from rltorch.config.checks import whole
 
 

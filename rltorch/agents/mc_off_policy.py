@@ -3,9 +3,8 @@ from typing import Literal
 from torch import Tensor
 
 from rltorch.agents.mc_eval import MonteCarloEvaluation
-from rltorch.agents.parts import Array, Random, Transition
+from rltorch.agents.parts import Array, Random, Transition, WeightedAverage
 from rltorch.agents.parts.episode import Step
-from rltorch.agents.parts.weighted import WeightedAverage
 
 
 class OffPolicyMonteCarlo(MonteCarloEvaluation):

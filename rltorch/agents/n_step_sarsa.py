@@ -1,5 +1,4 @@
-from rltorch.agents.parts import Agent, Count, Random, Transition, Values
-from rltorch.agents.parts.window import Steps, Window
+from rltorch.agents.parts import Agent, Count, Random, Steps, Transition, Values, Window
 
 
 class NStepSarsa(Agent):

@@ -1,9 +1,17 @@
 from torch import Tensor
 
-from rltorch.agents.parts import Agent, Count, NonNegative, Random, Transition, Values, repeat
-from rltorch.agents.parts.model import Model
-from rltorch.agents.parts.predecessors import Predecessors
-from rltorch.agents.parts.priority_queue import PriorityQueue
+from rltorch.agents.parts import (
+    Agent,
+    Count,
+    Model,
+    NonNegative,
+    Predecessors,
+    PriorityQueue,
+    Random,
+    Transition,
+    Values,
+    repeat,
+)
 
 
 class PrioritizedSweeping(Agent):
@@ -12,6 +20,7 @@ class PrioritizedSweeping(Agent):
     planning_steps: Count = 5  # at most, after each real one
     theta: NonNegative = 0.0001  # a pair is queued if its error is above this
 
+    default_alpha = 0.5  # small steps would leave each pair with an error, and the queue never empty
     shares_tables = False
 
     def setup(self, states: int, actions: int) -> None:

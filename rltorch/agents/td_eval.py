@@ -1,5 +1,4 @@
-from rltorch.agents.parts import Count, Predictor, Random, Transition
-from rltorch.agents.parts.window import Steps, Window
+from rltorch.agents.parts import Count, Predictor, Random, Steps, Transition, Window
 
 
 class TDEvaluation(Predictor):

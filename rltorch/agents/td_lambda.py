@@ -1,5 +1,4 @@
-from rltorch.agents.parts import Predictor, Random, Share, Transition
-from rltorch.agents.parts.traces import TraceKind, Traces
+from rltorch.agents.parts import Predictor, Random, Share, TraceKind, Traces, Transition
 
 
 class TDLambda(Predictor):

@@ -1,7 +1,7 @@
 from torch import Tensor
 
-from rltorch.agents.parts import Agent, Count, Random, Transition, Values, pick
-from rltorch.agents.parts.window import Step, Steps, Window
+from rltorch.agents.parts import Agent, Count, Random, Steps, Transition, Values, Window, pick
+from rltorch.agents.parts.window import Step
 
 
 class TreeBackup(Agent):

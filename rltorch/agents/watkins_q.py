@@ -1,5 +1,4 @@
-from rltorch.agents.parts import Agent, Random, Share, Transition, Values
-from rltorch.agents.parts.traces import TraceKind, Traces
+from rltorch.agents.parts import Agent, Random, Share, TraceKind, Traces, Transition, Values
 
 
 class WatkinsQ(Agent):

@@ -248,6 +248,8 @@ def value_of(name: str, values: Mapping[str, Any]) -> Any:
     """A key's value. The agent chooses a step size that is not set, and the task a discount."""
     if values.get(name) is None and name == "lr.name":
         return _code("algo", values).default_lr
+    if values.get(name) is None and name == "lr.alpha":
+        return _code("algo", values).default_alpha
     if values.get(name) is None and name == "gamma":
         return getattr(inspect.getmodule(_code("env", values)), "GAMMA", GAMMA)
     return values.get(name)

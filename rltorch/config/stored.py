@@ -71,6 +71,7 @@ def _differing(values: Values, env: str) -> Values:
     usual["gamma"] = schema.value_of("gamma", implied)
     if agent:
         usual["lr"] = schema.value_of("lr.name", implied)
+        usual["lr.alpha"] = schema.value_of("lr.alpha", implied)
     else:
         usual["seeds"] = 1  # a solver's
     if env != "gym":  # whose default budget may have been a live environment's

@@ -43,5 +43,8 @@ class BatchEnv(Protocol):
     def legal_in(self, position: Position, state: Tensor) -> Tensor | None:
         """The same for a state that the copy only remembers, as a planner does."""
 
+    def review(self, position: Position) -> None:
+        """Between slices: raise an error for any fault that a compiled step could only note."""
+
     def tensors(self) -> dict[str, Tensor]:
         """What a checkpoint must hold, beside the positions."""

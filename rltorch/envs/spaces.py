@@ -182,7 +182,9 @@ class Product(Space):
         items = [part.value(digit) for part, digit in self._split(index)]
         if self.keys:
             return dict(zip(self.keys, items, strict=True))
-        return tuple(items) if self.shape is None else np.reshape(items, self.shape)
+        if self.shape is None:
+            return tuple(items)
+        return np.array(items, np.float32 if isinstance(self.parts[0], Bins) else None).reshape(self.shape)
 
     def label(self, index: int) -> str:
         items = [part.label(digit) for part, digit in self._split(index)]

@@ -23,7 +23,7 @@ class LivePlayer:
     def __init__(self, config: Config, problem: Problem, env: live.LiveEnv) -> None:
         self.config, self.problem, self.env = config, problem, env
         self.episodes = config.eval_episodes or EPISODES
-        self.cost = self.episodes * min(config.horizon or 1, 100) // 4
+        self.cost = math.ceil(self.episodes * min(config.horizon or 1, 100) / 4)
 
     def play(self, runs: slice, estimate: Estimate, gamma: float, moves: bool, choosing: bool) -> Play:
         numbers = self.config.first_run + torch.arange(runs.start, runs.stop) % self.config.seeds

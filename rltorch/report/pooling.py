@@ -46,6 +46,16 @@ class Entry:
             return np.full(len(self.runs), np.nan)
         return np.concatenate([result.metrics[name][k].numpy()[seeds] for result, k, seeds in self.parts])
 
+    def check_repeats(self, result: Result, setting: int, ids: np.ndarray) -> None:
+        """A run that is given twice counts once, so both must be the same run."""
+        _, mine, theirs = np.intersect1d(self.runs, ids, return_indices=True)
+        for name in {"start_value", "reward_per_step"} & result.metrics.keys() if len(mine) else ():
+            if not np.allclose(self.metric(name)[mine], result.metrics[name][setting][theirs], 1e-3, equal_nan=True):
+                raise UserError(
+                    f"{self.result.folder or self.result.label} and {result.folder or result.label} have the same keys "
+                    "and seeds, and came out differently. Give each job a label of its own, or another seed."
+                )
+
     def curve(self, name: str) -> tuple[str, np.ndarray, np.ndarray] | None:
         """The axis, the x that all parts share, and y as [runs, points]."""
         if any(name not in result.curves for result, _, _ in self.parts):
@@ -79,11 +89,14 @@ def pool(results: Sequence[Result]) -> tuple[list[Entry], int]:
             for k, v in result.config.items()
             if k not in INCIDENTAL | {*result.settings[0]} and not k.startswith("env.")
         }
+        if result.optimal:  # exact grades play no episodes
+            config.pop("eval_episodes", None)
         config["env.model"] = "table" if result.optimal else "live"
         for k, params in enumerate(result.settings):
             entry = entries.setdefault(
                 json.dumps([config, params], sort_keys=True), Entry(params, config, result.label)
             )
+            entry.check_repeats(result, k, ids)
             fresh = np.flatnonzero(~np.isin(ids, entry.runs))
             repeats += len(ids) - len(fresh)
             if len(fresh):

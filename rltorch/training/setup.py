@@ -32,7 +32,6 @@ from rltorch.training import collect, defaults, earlier, resources, trial
 from rltorch.training.blueprint import Blueprint
 from rltorch.training.driver import Driver
 from rltorch.training.monitor import Monitor
-from rltorch.training.tensor_trainer import TensorTrainer
 from rltorch.training.trainer import Trainer
 
 FEW_STEPS_A_COPY = 1_000
@@ -60,7 +59,7 @@ def trainer(config: Config, problem: Problem, threads: int) -> Trainer:
     env, legal = _stepper(problem, job, task, grader, threads)
     monitor = Monitor(Driver(blueprint, env, job, _amounts(grader, problem)), grader, legal, threads)
     _check_metrics(monitor)
-    return (TensorTrainer if isinstance(env, TensorEnv) else Trainer)(monitor, problem, threads)
+    return Trainer(monitor, problem, threads)
 
 
 def _stepper(problem: Problem, job: Job, task: Task, grader: Grader, threads: int) -> tuple[BatchEnv, Tensor]:
@@ -155,6 +154,7 @@ def _task(config: Config, problem: Problem, grader: Grader) -> Task:
         require_model=require_model,
         load_policy=partial(earlier.policy, problem=problem, grader=grader),
         time_limit=problem.time_limit,
+        partial=problem.partial,
     )
 
 

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import torch
 
-Chunk, Answer = TypeVar("Chunk"), TypeVar("Answer")
+Chunk = TypeVar("Chunk")
+Answer = TypeVar("Answer")
 
 
 def in_parallel(work: Callable[[Chunk], Answer], chunks: Sequence[Chunk], threads: int) -> list[Answer]:

@@ -115,6 +115,11 @@ class Trainer:
 
     def check(self, endless: int) -> None:
         c, config, monitor = self.driver.copies, self.config, self.monitor
+        try:
+            self.driver.env.review(c.position)
+        except UserError:
+            monitor.diverged.fill_(True)  # the tables have learned from the fault, so none may be kept
+            raise
         sound = (c.variables[ERROR] + c.tally.earned).view(monitor.settings, -1).abs().amax(1).isfinite().cpu()
         if not (sound | monitor.diverged).all():
             monitor.diverged |= ~sound

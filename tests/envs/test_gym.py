@@ -255,13 +255,14 @@ def test_an_edited_environment_is_neither_pooled_nor_resumed():
         rltorch.train(env=paying(100), resume="run", steps=100)
 
 
-def test_an_edit_that_shows_late_gets_its_own_row():
+def test_an_edit_that_shows_late_is_not_taken_for_a_repeat():
     def paying(prize):
         return lambda: Scripted(lambda n, a: (0, prize["late"] * (n > 200), True, False, {}))
 
     keys = {"steps": 300, "seeds": 2, "eval_episodes": 1}
-    comparison = rltorch.compare([rltorch.train(env=paying({"late": p}), **keys) for p in (1, 9)])
-    assert [entry.label for entry in comparison.entries] == ["q_learning version=1", "q_learning version=2"]
+    with pytest.raises(rltorch.UserError, match="came out differently"):
+        rltorch.compare([rltorch.train(env=paying({"late": p}), **keys) for p in (1, 9)])
+    assert len(rltorch.compare([rltorch.train(env=paying({"late": p}), label=p, **keys) for p in (1, 9)]).entries) == 2
 
 
 def test_factories_that_carry_different_numbers_are_not_pooled():

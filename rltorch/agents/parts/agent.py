@@ -50,6 +50,8 @@ class Task:
     require_model: Callable[[str], MDP]  # the model, or an error that says why there is none for this use
     load_policy: Callable[[Any], Tensor | None]  # by name: [settings, states] of actions, or None for random play
 
+    partial: bool = False  # whether the model has states that the observations do not tell apart
+
     # `setup` may change these.
     time_limit: int | list[int] | None = None  # one, or one for each setting
     starts_anywhere: bool = False  # episodes start in every state, and not where the environment does
@@ -74,9 +76,18 @@ class Agent:
     explores: bool = True  # whether the `explore` keys have any effect
     shares_tables: bool = True  # whether several copies of the environment may feed one run
     default_lr: str = "constant"
+    default_alpha: float = 0.1
     calls_users_code: ClassVar[bool] = False  # for a built-in agent, whose runs must then be told apart by a trial
     learns: ClassVar[bool] = True
-    RESERVED: ClassVar = ("estimates", "chooses_first", "explores", "shares_tables", "default_lr", "gamma")
+    RESERVED: ClassVar = (
+        "estimates",
+        "chooses_first",
+        "explores",
+        "shares_tables",
+        "default_lr",
+        "default_alpha",
+        "gamma",
+    )
 
     task: Task
     gamma: Tensor

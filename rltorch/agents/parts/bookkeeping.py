@@ -13,7 +13,7 @@ from rltorch.errors import UserError
 NONE = -1  # in place of a pair, or of a position in a list
 
 
-class Ledger(Array):
+class Unchecked(Array):
     """Integers that a part indexes by its own sums. Checking those indices would cost more than the work."""
 
     def __init__(self, *shape: int, dtype: torch.dtype = torch.int32, fill: int = 0) -> None:

@@ -6,7 +6,7 @@ from torch import Tensor
 from rltorch.agents.parts import batch
 from rltorch.agents.parts.agent import Transition
 from rltorch.agents.parts.arrays import Array
-from rltorch.agents.parts.bookkeeping import NONE, Ledger, Pairs
+from rltorch.agents.parts.bookkeeping import NONE, Pairs, Unchecked
 from rltorch.agents.parts.explore import pick
 from rltorch.agents.parts.flow import repeat
 from rltorch.fuse.rng import Random
@@ -21,10 +21,10 @@ class Model:
     def __init__(self, states: int, actions: int) -> None:
         self.pairs = Pairs(states, actions)
         # Both lists are in the order of first tries, so that a draw takes one look at each.
-        self.visited = Ledger(states, 2)  # a state; how many outcomes it has
-        self.outcomes = Ledger(states, actions, 2)  # next state, action and a flag; the reward
-        self.length = Ledger()  # of `visited`
-        self.place = Ledger(states, fill=NONE)  # in `visited`
+        self.visited = Unchecked(states, 2)  # a state; how many outcomes it has
+        self.outcomes = Unchecked(states, actions, 2)  # next state, action and a flag; the reward
+        self.length = Unchecked()  # of `visited`
+        self.place = Unchecked(states, fill=NONE)  # in `visited`
         self.slot = Array(states, actions, dtype=int, fill=NONE, per="copy")  # among the state's `outcomes`
 
     def record(self, t: Transition) -> None:

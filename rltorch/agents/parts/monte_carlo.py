@@ -24,7 +24,7 @@ class MonteCarlo(Agent):
     def learn_returns(self, table: Values, longest: int | list[int]) -> None:
         """Average returns into this table, with episodes cut after `longest` steps."""
         if self.starts == "auto":
-            self.starts = "all" if self.task.model else "env"
+            self.starts = "all" if self.task.model and not self.task.partial else "env"
         self.task.starts_anywhere = self.starts == "all"
         self.task.time_limit = longest
         if self.visit == "last":

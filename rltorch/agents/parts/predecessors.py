@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rltorch.agents.parts.agent import Transition
 from rltorch.agents.parts.arrays import Array
-from rltorch.agents.parts.bookkeeping import NONE, Ledger, Pairs
+from rltorch.agents.parts.bookkeeping import NONE, Pairs, Unchecked
 from rltorch.agents.parts.flow import repeat
 
 
@@ -21,8 +21,8 @@ class Predecessors:
         self.pairs = Pairs(states, actions)
         self.leads_to = Array(states, actions, dtype=int, fill=NONE, per="copy")
         self.first = Array(states, dtype=int, fill=NONE, per="copy")
-        self.before = Ledger(self.pairs.size)
-        self.after = Ledger(self.pairs.size)
+        self.before = Unchecked(self.pairs.size)
+        self.after = Unchecked(self.pairs.size)
 
     def record(self, t: Transition) -> None:
         """Replace what was known of this step's pair."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rltorch.agents.parts.arrays import Array
-from rltorch.agents.parts.bookkeeping import Ledger, Pairs
+from rltorch.agents.parts.bookkeeping import Pairs, Unchecked
 from rltorch.agents.parts.flow import repeat
 
 TOP = 1  # the heap's first place. Place 0 stands for a pair that is not queued
@@ -19,9 +19,9 @@ class PriorityQueue:
     def __init__(self, states: int, actions: int) -> None:
         self.pairs = Pairs(states, actions)
         self.depth = (states * actions).bit_length()
-        self.heap = Ledger(TOP + states * actions, dtype=torch.int64)
+        self.heap = Unchecked(TOP + states * actions, dtype=torch.int64)
         self.place = Array(states, actions, dtype=int, per="copy")  # in the heap
-        self.length = Ledger()
+        self.length = Unchecked()
 
     def is_empty(self) -> Tensor:
         return self.length.value == 0

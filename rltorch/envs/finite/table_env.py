@@ -71,6 +71,9 @@ class TableEnv:
     def legal_in(self, position: Position, state: Tensor) -> Tensor | None:
         return self.legal(Position(state, position.hidden | {"state": state}))
 
+    def review(self, position: Position) -> None:
+        """An MDP was checked when it was made."""
+
     def tensors(self) -> dict[str, Tensor]:
         return {}
 

@@ -87,6 +87,9 @@ class LiveEnv:
     def legal_in(self, position: Position, state: Tensor) -> Tensor | None:
         return None if self.masks is None else self._read(self.known_legal, state)
 
+    def review(self, position: Position) -> None:
+        """Each real step is checked as it is taken."""
+
     def tensors(self) -> dict[str, Tensor]:
         return {} if self.masks is None else {"known_legal": self.known_legal, "reported": self.reported}
 
