@@ -18,6 +18,8 @@ JOBS = [
     "algo=expected_sarsa env=cliff_walking num_envs=8 steps=20000",
     "algo=mc_control env=blackjack episodes=5000",
     "algo=q_learning env=cartpole steps=20000 eval_episodes=2",
+    "algo=sarsa_lambda env=mountain_car steps=20000 eval_episodes=2",
+    "algo=dyna_q env=dyna_maze steps=5000",
 ]
 
 
