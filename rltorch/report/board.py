@@ -1,111 +1,136 @@
-"""TensorBoard events, with one run for each setting."""
+"""What TensorBoard shows of a job. Each setting is one of its runs."""
 
-import io
 import math
-import shutil
-import textwrap
-import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import yaml
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
-from torch.utils.tensorboard import summary as summaries
 
-from rltorch.config import paths
+from rltorch.config.schema import Config
 from rltorch.metrics.catalog import described
-from rltorch.report import stats
-from rltorch.results import storage
+from rltorch.report import events, names, stats
+from rltorch.report.pictures import Png
+from rltorch.report.progress import Progress
 from rltorch.results.curves import Curve
+from rltorch.results.result import Result
+from rltorch.results.snapshots import MAX_PICTURED
 
-
-def tag_of(name: str) -> str:
-    return f"{described(name).group}/{name}"
+# The pages of charts sort a digit before all else, and the HParams tab sorts a dot before a digit.
+# So the charts open with the first of these groups, and the table with the second.
+LEARNING, RANK = "1_learning", ".rank"
+NOT_HPARAMS = {"backend", "device", "threads", "checkpoint_every", "log_points", "algo.checksum", "algo.name"}
 
 
 class Board:
-    """Starts afresh, so a resumed run that logs its whole past again has no point twice."""
-
-    def __init__(self, root: Path, labels: list[str]) -> None:
-        shutil.rmtree(root, ignore_errors=True)
-        names = [paths.slug(label) for label in labels]
-        names = names if len(set(names)) == len(names) else [f"{k}_{name}" for k, name in enumerate(names)]
-        self.files = [root / name / f"events.out.tfevents.{time.time_ns() // 1000}" for name in names]
+    def __init__(self, root: Path, config: Config, identity: str) -> None:
+        self.config, self.environment = config, names.environment(config, identity)
+        folder = root.resolve().parent
+        self.runs = names.runs(config, self.environment, folder.name)
+        events.remove_other_runs(root, self.runs)
+        self.files = [events.EventFile(root / run) for run in self.runs]
+        # An open page fails on a run that has lost all its pictures. So a resumed one stays as it is until it has one.
+        self.waiting = {setting for setting, file in enumerate(self.files[:MAX_PICTURED]) if file.earlier}
         self.written: dict[str, int] = {}  # each curve's last x
-        for k in range(len(labels)):
-            self.append(k, [Event(file_version="brain.Event:2")])
+        self.charted = {"steps_per_second"}  # the curves that need no more charts in Custom Scalars
+        self.charts: dict[str, dict[str, events.Chart]] = {}  # of Custom Scalars, by section and title
 
-    def append(self, setting: int, events: Iterable[Any]) -> None:
-        path, buffer = self.files[setting], io.BytesIO()
-        for event in events:
-            event.wall_time = time.time()
-            RecordWriter(buffer).write(event.SerializeToString())
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with open(path, "ab") as file:
-                file.write(buffer.getvalue())
-        except OSError as error:
-            raise storage.write_error(path, error) from None
+        values = config.plain()
+        shown = {key: value for key, value in values.items() if key not in NOT_HPARAMS | {"env.name", "env.id"}}
+        shown |= {"algo": config.algo.name, "env": self.environment}
+        for file, run, setting in zip(self.files, self.runs, config.settings(), strict=True):
+            file.add([events.event(events.hparams(shown | setting, f"{run} in {folder}"))])
+        self.text("~config", yaml.safe_dump(values, allow_unicode=True), 0)
+        self.flush()
 
-    def layout(self, names: Iterable[str], truth: str | None, exploring: bool) -> None:
-        """The Custom Scalars tab: each curve in its band, and the start's value beside the truth."""
-        charts: dict[str, dict[str, Any]] = defaultdict(dict)
-        for n in names:
-            charts[described(n).group][f"{n}, 95% interval"] = ["Margin", [tag_of(n), f"~ci_low/{n}", f"~ci_high/{n}"]]
-        if truth:
-            whose = " (the exploring policy's)" if exploring else ""
-            charts = {
-                "value at the start": {
-                    f"estimate{whose} and {truth}": ["Multiline", ["grade/start_value", "grade/true_start_value"]]
-                }
-            } | charts
-        self.append(
-            0,
-            [Event(summary=summaries.custom_scalars({group: members for group, members in charts.items() if members}))],
-        )
+    def flush(self) -> None:
+        for setting, file in enumerate(self.files):
+            if setting not in self.waiting:
+                file.flush()
 
-    def curves(self, curves: dict[str, Curve], truths: list[float]) -> None:
-        for k in range(len(self.files)):
-            values: dict[int, list[Any]] = defaultdict(list)
-            for name, curve in curves.items():
-                for x, mean, low, high, n in zip(
-                    curve.x.tolist(), *(part.tolist() for part in stats.interval(curve.y[k].numpy())), strict=True
-                ):
-                    scalars = {tag_of(name): mean} if math.isfinite(mean) else {}
-                    scalars |= {f"~ci_low/{name}": low, f"~ci_high/{name}": high} if math.isfinite(low) else {}
-                    scalars |= {"grade/true_start_value": truths[k]} if n and truths and name == "start_value" else {}
-                    values[x] += [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
-            self.append(k, [Event(step=x, summary=Summary(value=values[x])) for x in sorted(values) if values[x]])
-        self.written |= {name: int(curve.x[-1]) for name, curve in curves.items()}
+    def section(self, axis: str) -> str:
+        """Curves share a chart only if they share an environment and an axis."""
+        return self.environment if axis == "step" else f"{self.environment},by_{axis}"
 
-    def finish(
-        self,
-        setting: int,
-        config: dict[str, Any],
-        finals: dict[str, float],
-        report: str,
-        picture: bytes | None,
-        size: tuple[int, int],
-    ) -> None:
-        hparams = {key: value if isinstance(value, int | float) else str(value)[:100] for key, value in config.items()}
-        finals = {f"result/{name}": value for name, value in finals.items()}
-        # Given no list of columns, the HParams tab gathers every job's keys and leads with those that differ.
-        _, *session = summaries.hparams(hparams, finals)
-        contents = [
-            *session,
-            Summary(value=[Summary.Value(tag=tag, simple_value=v) for tag, v in finals.items()]),
-        ]
-        # Indented Markdown is shown as it is.
-        contents += [
-            summaries.text(tag, textwrap.indent(words, "    "))
-            for tag, words in {"summary": report, "config": yaml.safe_dump(config)}.items()
-            if words
-        ]
-        if picture:
-            image = Summary.Image(width=size[0], height=size[1], colorspace=3, encoded_image_string=picture)
-            contents.append(Summary(value=[Summary.Value(tag="values and policy", image=image)]))
-        self.append(setting, [Event(summary=content) for content in contents])
+    def text(self, tag: str, words: str, x: int) -> None:
+        self.files[0].add([events.event(events.text(tag, words), x)])
+
+    def picture(self, setting: int, png: Png, x: int, when: float | None = None) -> None:
+        self.files[setting].add([events.event(events.image("values and policy", *png), x, when)])
+        self.waiting.discard(setting)
+
+    def curves(self, progress: Progress) -> None:
+        self._lay_out(progress)
+        for setting, file in enumerate(self.files):
+            points: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+            for name, curve in progress.curves.items():
+                for x, values in self._points(progress, setting, name, curve):
+                    points[curve.axis, x] |= values
+            file.add(
+                events.event(events.scalars(values), x, progress.time_at(axis, x))
+                for (axis, x), values in sorted(points.items())
+            )
+        self.written |= {name: int(curve.x[-1]) for name, curve in progress.curves.items()}
+
+    def _points(
+        self, progress: Progress, setting: int, name: str, curve: Curve
+    ) -> Iterator[tuple[int, dict[str, float]]]:
+        """The value of each tag that comes from a curve, at each of its points."""
+        section, banded = self.section(curve.axis), curve.y.shape[1] > 1
+        mean_tag, low_tag, high_tag = _band(section, name)
+        interval = stats.interval(curve.y[setting].numpy())
+        for x, mean, low, high, _ in zip(curve.x.tolist(), *(part.tolist() for part in interval), strict=True):
+            if not math.isfinite(mean):
+                continue
+            values = {mean_tag: mean}
+            if banded:  # a band needs its edges at every point, so it closes where only one seed has a value
+                values |= {low_tag: low, high_tag: high} if math.isfinite(low) else {low_tag: mean, high_tag: mean}
+            optimum = progress.optimum(setting, name, x)
+            if optimum is not None and not described(name).lower_is_better:
+                values[_optimum(section, name)] = optimum
+            if name == progress.ranking:
+                values[f"{LEARNING}/{section}/{name}"] = mean
+            if name == progress.ranking and optimum is not None and name.startswith("greedy_"):
+                values[f"{LEARNING}/{section}/gap_to_optimal_{name.removeprefix('greedy_')}"] = stats.gap(optimum, mean)
+            yield x, values
+
+    def _lay_out(self, progress: Progress) -> None:
+        """A chart in Custom Scalars for each curve: its mean in its band. Another sets it beside its optimum."""
+        shown = [name for name, curve in progress.curves.items() if curve.y.isfinite().any()]
+        fresh = [name for name in shown if name not in self.charted]
+        self.charted.update(fresh)
+        for name in sorted(fresh, key=lambda name: (name != progress.ranking, described(name).group)):
+            curve = progress.curves[name]
+            section = self.section(curve.axis)
+            band, charts = _band(section, name), self.charts.setdefault(section, {})
+            if progress.optimum(0, name, int(curve.x[0])) is not None and not described(name).lower_is_better:
+                charts[f"{name} and its {'target' if name == 'start_value' else 'optimum'}"] = [
+                    band.line,
+                    _optimum(section, name),
+                ]
+            if self.config.seeds > 1:
+                charts[f"{name}, 95% interval"] = band
+        if fresh:
+            self.files[0].add([events.event(events.layout(self.charts))])
+
+    def finals(self, result: Result) -> None:
+        """The figures of the printed table, which are the columns of the HParams tab."""
+        for setting, file in enumerate(self.files):
+            values: dict[str, float] = {}
+            for name, metric in result.metrics.items():
+                mean, low, high, _ = stats.interval(metric[setting].numpy())
+                values |= {f"result/{name}": mean, f"~ci_low/result/{name}": low, f"~ci_high/result/{name}": high}
+                if name == result.headline:
+                    optimum = result.optimal[setting].get(name, np.nan) if result.optimal else np.nan
+                    ranked = {"": mean, "/95%_from": low, "/95%_to": high, "/optimal": optimum}
+                    values |= {f"{RANK}/{name}{ending}": value for ending, value in ranked.items()}
+            file.add([events.event(events.scalars(values))])
+
+
+def _band(section: str, name: str) -> events.Band:
+    return events.Band(*(f"{group}/{section}/{name}" for group in (described(name).group, "~ci_low", "~ci_high")))
+
+
+def _optimum(section: str, name: str) -> str:
+    return f"~optimal/{section}/{name}"

@@ -2,20 +2,25 @@
 
 import itertools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from rltorch.config import paths, stored
 from rltorch.config.overrides import printable
 from rltorch.errors import UserError
-from rltorch.report import figures, pooling, stats, tables
+from rltorch.report import figures, notebook, palette, pooling, stats, tables
 from rltorch.report.pooling import Entry
 from rltorch.report.stats import Interval
 from rltorch.results import storage
 from rltorch.results.result import Result, load
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 Source = str | os.PathLike[str] | Result
 ALL_PAIRS = 6  # with more contenders, each is compared with the first alone
@@ -85,6 +90,24 @@ class Comparison:
             [*(f"{heading}\n{tables.text(rows)}" for heading, rows in self.sections().items()), *self.notes]
         )
 
+    def plot(self, metric: str | Sequence[str] | None = None, smooth: int = 1, **axes: Any) -> "Figure":
+        """As `Result.plot`. Of many settings, only each method's best is drawn."""
+        return self._view().plot(metric, smooth, **axes)
+
+    def frame(self) -> "DataFrame":
+        """The curves, with a row for each setting, metric, seed and point."""
+        return self._view().frame()
+
+    def _repr_html_(self) -> str:
+        return self._view().html()
+
+    def _view(self) -> notebook.View:
+        drawn = self.entries if len(self.entries) <= len(palette.COLOURS) else [winner.entry for winner in self.winners]
+        blocks: list[str | tables.Rows] = []
+        for heading, rows in self.sections().items():
+            blocks += [heading, rows]
+        return notebook.View(self.entries, drawn, self.metric, [*blocks, *self.notes])
+
     def markdown(self) -> str:
         return (
             "\n\n".join(
@@ -122,10 +145,9 @@ class Comparison:
 
     def write(self, folder: Path) -> None:
         self.write_tables(folder)
-        drawn = self.entries if len(self.entries) <= len(figures.COLOURS) else [winner.entry for winner in self.winners]
-        curve = self.metric if self.metric in drawn[0].result.curves else "online_return"
-        if any(curve in entry.result.curves for entry in drawn):
-            figures.save(folder / "curves", [figures.Curves(curve, drawn)])
+        view = self._view()
+        if curve := view.default_curve():
+            figures.save(folder / "curves", [figures.Curves(curve, view.drawn)])
         keys = dict.fromkeys(
             key
             for family in pooling.families(self.entries).values()

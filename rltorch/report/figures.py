@@ -1,5 +1,6 @@
 """Figures for print: panels of curves, sensitivities and maps, saved as PNG and PDF."""
 
+import io
 import itertools
 import math
 from collections.abc import Sequence
@@ -13,14 +14,13 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from scipy.ndimage import convolve1d
 
 from rltorch.metrics.catalog import described
-from rltorch.report import pictures, pooling, stats
+from rltorch.report import palette, pictures, pooling, stats
 from rltorch.report.pooling import Entry
 from rltorch.results import storage
 
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]  # Okabe and Ito's
-DASHES = ["-", "--", ":", "-."]
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -50,24 +50,15 @@ def _named(key: str) -> str:
 class Panel:
     _: KW_ONLY
     axes: dict[str, Any] = field(default_factory=dict)  # Matplotlib's: title, ylim, yscale and so on
-    colours: int = len(COLOURS)  # after this many lines the colours repeat, with another dash
+    colours: int | None = None  # presets still give it, but lines take their algorithm's colour
     lines: list[Any] = field(default_factory=list, init=False)
 
     def draw(self, ax: Axes) -> None:
         raise NotImplementedError
 
     def band(self, ax: Axes, x: Any, interval: stats.Interval, label: str, **style: Any) -> None:
-        dash, colour = divmod(len(self.lines), self.colours)
-        self.lines += ax.plot(
-            x,
-            interval.mean,
-            color=COLOURS[colour],
-            linestyle=DASHES[dash % len(DASHES)],
-            linewidth=1.3,
-            label=label,
-            **style,
-        )
-        ax.fill_between(x, interval.low, interval.high, color=COLOURS[colour], alpha=0.2, linewidth=0)
+        self.lines += ax.plot(x, interval.mean, linewidth=1.3, label=label, **style)
+        ax.fill_between(x, interval.low, interval.high, color=style["color"], alpha=0.2, linewidth=0)
 
     def level(self, ax: Axes, y: float, label: str) -> None:
         self.lines.append(ax.axhline(y, color="black", linestyle=":", linewidth=1, label=label))
@@ -83,29 +74,48 @@ class Curves(Panel):
     scale: float = 1
     optimum: float | None = None
     brief: bool = False  # whether to leave the settings out of the labels
+    smooth: int = 1  # how many neighbouring points of each run to average
 
     def draw(self, ax: Axes) -> None:
-        means = []
-        for entry in self.entries:
+        means, axes = [], set()
+        for entry, style in zip(self.entries, palette.styles(self.entries), strict=True):
             if curve := entry.curve(self.metric):
                 axis, x, y = curve
-                interval = stats.interval(self.scale * (y + self.shift))
-                self.band(ax, x, interval, entry.family if self.brief else entry.label)
-                ax.set(xlabel=f"{axis}s", ylabel=_named(self.metric))
+                if self.axes.get("xscale") == "log":  # where step 0 has no place
+                    x, y = x[x > 0], y[:, x > 0]
+                interval = stats.interval(self.scale * (_smoothed(y, self.smooth) + self.shift))
+                label = entry.family if self.brief else entry.label
+                self.band(ax, x, interval, label, marker="o" if len(x) == 1 else "", **style)
                 means.append(interval.mean)
+                axes.add(f"{axis}s")
         targets = {entry.optimal.get(self.metric) for entry in self.entries} if self.optimum is None else {self.optimum}
         if len(targets) == 1 and (target := targets.pop()) is not None:
             self.level(ax, target, "exact" if self.entries[0].result.estimates == "policy" else "optimal")
+        ax.set(xlabel=" or ".join(sorted(axes)), ylabel=_named(self.metric))
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         ax.margins(x=0)
-        later = np.concatenate([mean[len(mean) // 10 :] for mean in means])
-        # A steep start is cut off, so that the rest can be read.
-        if not self.axes and np.isfinite(later).any():
-            (bottom, top), low, high = ax.get_ylim(), np.nanmin(later), np.nanmax(later)
-            if high > low and low - bottom > 3 * (high - low):
-                ax.set_ylim(
-                    low - (high - low), min(top, max(high + 0.15 * (high - low), ax.dataLim.y1 + 0.05 * (high - low)))
-                )
+        if not self.axes and self.metric == "online_return":
+            _cut_steep_start(ax, means)
+
+
+def _smoothed(y: np.ndarray, width: int) -> np.ndarray:
+    """Each point of [runs, points] as the mean of those around it that have a value."""
+    if width == 1:
+        return y
+    known, window = np.isfinite(y), np.ones(min(width, 2 * y.shape[1]))
+    total = convolve1d(np.where(known, y, 0), window, output=np.float64, mode="constant")
+    count = convolve1d(known, window, output=np.float64, mode="constant")
+    return np.where(np.isinf(y), y, total / np.where(count > 0, count, np.nan))
+
+
+def _cut_steep_start(ax: Axes, means: list[np.ndarray]) -> None:
+    """So that the rest can be read."""
+    later = [value for mean in means for value in mean[len(mean) // 25 :] if math.isfinite(value)]
+    low, high = min(later, default=0), max(later, default=0)
+    bottom, top = ax.get_ylim()
+    span = high - low
+    if span > 0 and low - bottom > 3 * span:
+        ax.set_ylim(low - span, min(top, max(high + 0.15 * span, ax.dataLim.y1 + 0.05 * span)))
 
 
 @dataclass
@@ -117,20 +127,29 @@ class Sensitivity(Panel):
     key: str
 
     def draw(self, ax: Axes) -> None:
-        for family, entries in pooling.families([entry for entry in self.entries if self.key in entry.params]).items():
-            others = [key for key in pooling.varied([entry.params for entry in entries]) if key != self.key]
-            entries.sort(key=lambda entry: [entry.params[key] for key in (*others, self.key)])
-            for values, members in itertools.groupby(entries, lambda entry: [entry.params[key] for key in others]):  # noqa: B023
-                line = list(members)
-                interval = stats.Interval(*np.array([stats.interval(entry.metric(self.metric)) for entry in line]).T)
-                label = " ".join([family, *(f"{key}={value:g}" for key, value in zip(others, values, strict=True))])
-                self.band(ax, [entry.params[self.key] for entry in line], interval, label, marker="o", markersize=3)
-        xs = [entry.params[self.key] for entry in self.entries if self.key in entry.params]
+        lines = self.by_label()
+        styles = palette.styles([line[0] for line in lines.values()])
+        for (label, line), style in zip(lines.items(), styles, strict=True):
+            interval = stats.Interval(*np.array([stats.interval(entry.metric(self.metric)) for entry in line]).T)
+            self.band(
+                ax, [entry.params[self.key] for entry in line], interval, label, marker="o", markersize=3, **style
+            )
+        xs = [entry.params[self.key] for line in lines.values() for entry in line]
         ax.set(
             xlabel=_named(self.key),
             ylabel=_named(self.metric),
             xscale="log" if min(xs) > 0 and max(xs) > 20 * min(xs) else "linear",
         )
+
+    def by_label(self) -> dict[str, list[Entry]]:
+        """The entries of each line, from left to right."""
+        lines: dict[str, list[Entry]] = {}
+        for family, entries in pooling.families([entry for entry in self.entries if self.key in entry.params]).items():
+            others = [key for key in pooling.varied([entry.params for entry in entries]) if key != self.key]
+            for entry in sorted(entries, key=lambda entry: [entry.params[key] for key in (*others, self.key)]):
+                label = " ".join([family, *(f"{key}={entry.params[key]:.12g}" for key in others)])
+                lines.setdefault(label, []).append(entry)
+        return lines
 
 
 @dataclass
@@ -143,15 +162,9 @@ class StateValues(Panel):
         result = self.entries[0].result
         states = result.acts.nonzero()[:, 0].tolist()
         names = [_literal(result.observation_space.label(state)) for state in states]
-        for entry, marker in zip(self.entries, itertools.cycle("o+s^")):
-            self.band(
-                ax,
-                names,
-                stats.interval(entry.result.v[entry.parts[0][1]][:, states].numpy()),
-                entry.family,
-                marker=marker,
-                markerfacecolor="none",
-            )
+        for entry, style, marker in zip(self.entries, palette.styles(self.entries), itertools.cycle("o+s^")):
+            interval = stats.interval(entry.result.v[entry.parts[0][1]][:, states].numpy())
+            self.band(ax, names, interval, entry.family, marker=marker, markerfacecolor="none", **style)
         if result.true_v is not None:
             self.lines += ax.plot(names, result.true_v[0, states], "k:", linewidth=1, label="exact")
         ax.set(xlabel="state", ylabel="value")
@@ -169,9 +182,9 @@ class Maps(Panel):
         maps = []
         for entry in self.entries:
             result, k, _ = entry.parts[0]
-            maps.append(pictures.Map(entry.family, result.v[k].nanmean(0), result.actions[k].mode(0).values, self.path))
-        if self.optimal and result.true_v is not None and result.optimal_actions is not None:
-            maps.append(pictures.Map("optimal", result.true_v[k], result.optimal_actions[k], self.path))
+            maps.append(pictures.Map(entry.label, result.v[k].nanmean(0), result.actions[k].mode(0).values, self.path))
+        if self.optimal and (truth := pictures.exact_map(result, k, self.path)):
+            maps.append(truth)
         return maps
 
     def draw(self, ax: Axes) -> None:
@@ -201,19 +214,33 @@ class Round(Panel):
         ax.set_axis_off()
 
 
-def save(stem: Path, panels: Sequence[Panel], across: int = 3, size: Sequence[float] = (4.6, 3.4)) -> None:
+class Inline(Figure):
+    """One that a notebook shows, though pyplot knows nothing of it."""
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png", dpi=120)
+        return file.getvalue()
+
+
+def draw(panels: Sequence[Panel], across: int = 3, size: Sequence[float] = (4.6, 3.4)) -> Inline:
     across = min(across, len(panels))
     down = math.ceil(len(panels) / across)
     with matplotlib.rc_context(STYLE):
-        figure = Figure((size[0] * across, size[1] * down), layout="constrained")
+        figure = Inline((size[0] * across, size[1] * down), layout="constrained")
         for place, panel in enumerate(panels, 1):
             ax = figure.add_subplot(down, across, place)
             panel.draw(ax)
             ax.set(**panel.axes)
             if 0 < len(panel.lines) <= 24:
-                ax.legend(
-                    panel.lines, [_literal(line.get_label()) for line in panel.lines], ncols=1 + len(panel.lines) // 13
-                )
-        for kind in ("png", "pdf"):
-            with storage.writing(stem.with_suffix(f".{kind}")) as file:
-                figure.savefig(file, format=kind, dpi=200)
+                labels = [_literal(line.get_label()) for line in panel.lines]
+                ax.legend(panel.lines, labels, ncols=1 + len(labels) // 14)
+    return figure
+
+
+def save(stem: Path, panels: Sequence[Panel], **layout: Any) -> None:
+    """As PNG and PDF. `layout` is for `draw`."""
+    figure = draw(panels, **layout)
+    for kind in ("png", "pdf"):
+        with matplotlib.rc_context(STYLE), storage.writing(stem.with_suffix(f".{kind}")) as file:
+            figure.savefig(file, format=kind, dpi=200)

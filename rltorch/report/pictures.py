@@ -1,229 +1,126 @@
-"""Maps of values with policy arrows. Pillow draws them in milliseconds, so every run can have one."""
+"""Maps of values and policies. Pillow draws them in milliseconds, so every run can have some."""
 
+import io
 import math
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 from torch import Tensor
+from torch.nn.functional import pad
 
-from rltorch.envs.problem import Layout
-from rltorch.results.result import Result
-
-RAMP = np.array([(247, 251, 240), (186, 228, 188), (103, 194, 197), (43, 140, 190), (8, 64, 129)])  # low to high
-WALL, UNKNOWN, UNREACHABLE, TERMINAL, PATH = (
-    (70, 70, 70),
-    (225, 225, 225),
-    (244, 204, 204),
-    (255, 236, 179),
-    (213, 94, 0),
-)
-ARROWS = {"^": (0, -1), ">": (1, 0), "v": (0, 1), "<": (-1, 0)}
-GAP, LINE = 14, 20
+from rltorch.report import canvas, grids, layouts
+from rltorch.report.layouts import ARROWS, Plan
+from rltorch.results.result import Result, typical_seed
+from rltorch.results.snapshots import Snapshot
 
 
 class Map(NamedTuple):
     title: str
     values: Tensor  # [states], NaN where unknown
-    actions: Tensor | None = None  # [states]
+    actions: Tensor | None = None  # [states], negative for none
     path: bool = False  # whether to mark where the arrows lead from the start
+    ties: Tensor | None = None  # bool [states, actions], to be drawn in place of `actions`
+
+
+class Png(NamedTuple):
+    data: bytes
+    size: tuple[int, int]
+
+
+def encode(picture: Image.Image) -> Png:
+    file = io.BytesIO()
+    # With 256 colours it is both smaller and quicker to write.
+    picture.quantize(method=Image.Quantize.FASTOCTREE).save(file, "png", compress_level=1)
+    return Png(file.getvalue(), picture.size)
 
 
 def of_setting(result: Result, setting: int) -> Image.Image:
-    """The setting's best run, beside the truth if that is known."""
-    run, evaluated = result.best(setting), result.estimates == "policy"
-    values = result.v[run].masked_fill(~result.visited[run], math.nan)
-    maps = [
-        Map(
-            f"{result.setting_label(setting)}, run {int(result.runs[run[1], 1])}",
-            values,
-            None if evaluated else result.actions[run],
-        )
-    ]
-    if result.true_v is not None and result.optimal_actions is not None and result.steps:
-        maps.append(
-            Map(
-                "exact" if evaluated else "optimal",
-                result.true_v[setting],
-                None if evaluated else result.optimal_actions[setting],
-            )
-        )
-    return draw(result, maps)
+    return draw(result, maps_of(result, setting))
+
+
+def maps_of(result: Result, setting: int) -> list[Map]:
+    """The setting's typical run, beside the truth if that is known."""
+    seed, title = typical_seed(result.metrics[result.headline][setting]), result.setting_label(setting)
+    if result.steps:
+        title += f"\n{_which_seed(result, seed, result.headline)}"
+    values = result.v[setting, seed].masked_fill(~result.visited[setting, seed], math.nan)
+    maps = [Map(title, values, None if result.estimates == "policy" else result.actions[setting, seed])]
+    if result.steps and (truth := exact_map(result, setting)):
+        maps.append(truth)
+    return maps
+
+
+def exact_map(result: Result, setting: int, path: bool = False) -> Map | None:
+    if result.true_v is None:
+        return None
+    if result.estimates == "policy":
+        return Map("exact", result.true_v[setting])
+    if result.optimal_actions is None:
+        return None
+    ties = None if result.optimal_ties is None else result.optimal_ties[setting]
+    return Map("optimal", result.true_v[setting], result.optimal_actions[setting], path, ties)
+
+
+def of_snapshot(outline: Result, snapshot: Snapshot, axis: str) -> Image.Image:
+    unseen = (0, len(outline.acts) - len(snapshot.v))
+    values, actions = pad(snapshot.v, unseen, value=math.nan), pad(snapshot.actions, unseen, value=-1)
+    title = f"{outline.setting_label(snapshot.setting)}, at {axis} {snapshot.x:,}"
+    title += f"\n{_which_seed(outline, snapshot.seed, snapshot.ranking)}"
+    return draw(outline, [Map(title, values, None if outline.estimates == "policy" else actions)])
+
+
+def _which_seed(result: Result, seed: int, metric: str) -> str:
+    seeds = len(result.runs)
+    return f"seed {seed}, the median of {seeds:,} by {metric}" if seeds > 1 else "the only seed"
 
 
 def draw(result: Result, maps: list[Map]) -> Image.Image:
     """Maps on one colour scale."""
-    layout = result.layout or _plain_layout(result)
-    grids = np.array(layout.grids)
-    shown = np.concatenate([m.values.numpy()[grids[(grids >= 0) & result.acts.numpy()[grids]]] for m in maps])
+    plan = layouts.plan(result.layout, result.observation_space, result.action_space, len(result.acts))
+    states = np.array(plan.grids)
+    deciding = states[(states >= 0) & result.acts.numpy()[states]]
+    shown = np.concatenate([each.values.numpy()[deciding] for each in maps])
     shown = shown[np.isfinite(shown)]
-    scale = (float(shown.min()), float(shown.max())) if len(shown) else (0.0, 0.0)
+    low, high = (float(shown.min()), float(shown.max())) if len(shown) else (0.0, 0.0)
     blocks = []
-    for m in maps:
+    for each in maps:
         panels = [
-            _titled(_grid(result, layout, grid, m, scale), title)
-            for grid, title in zip(grids, layout.titles or [""] * len(grids), strict=True)
+            canvas.titled(grids.draw(plan, _cells(result, plan, grid, each), low, high), title, 13)
+            for grid, title in zip(states, plan.titles or [""] * len(states), strict=True)
         ]
-        blocks.append(_titled(_tiled(panels, 4), m.title, size=16))
-    return _tiled(
-        [_tiled(blocks, 1 if blocks[0].width > 1.6 * blocks[0].height else 2), _legend(*scale)], 1, margin=GAP
-    )
+        blocks.append(canvas.titled(canvas.tiled(panels, plan.across), each.title, 16))
+    is_wide = blocks[-1].width > 1.6 * blocks[-1].height
+    parts = [canvas.tiled(blocks, 1 if is_wide else 2), _legend(low, high)]
+    parts += [canvas.line(words, 13) for words in plan.key]
+    return canvas.tiled(parts, 1, margin=canvas.GAP)
 
 
-def _plain_layout(result: Result) -> Layout:
-    """States in reading order, with their names and actions if there are few."""
-    states = len(result.acts)
-    width = states if states <= 8 else math.ceil(math.sqrt(states))
-    grid = [[s if s < states else -1 for s in range(first, first + width)] for first in range(0, states, width)]
-    names = {s: result.observation_space.label(s) for s in range(states)} if states <= 400 else {}
-    marks = {s: _shortened(name, 10) for s, name in names.items() if len(name) <= 10 or not name.startswith("(")}
-    glyphs = [f" {_shortened(result.action_space.label(a), 8)} " for a in range(result.action_space.size)]
-    return Layout([grid], glyphs, marks)
+def _cells(result: Result, plan: Plan, grid: np.ndarray, shown: Map) -> grids.Cells:
+    chosen, path = None, set()
+    if shown.ties is not None:
+        chosen = shown.ties.numpy()[grid]
+    elif shown.actions is not None:
+        chosen = shown.actions.numpy()[grid][..., None] == np.arange(len(plan.glyphs))
+    if shown.path and shown.actions is not None:
+        path = _path(plan, grid, shown.actions)
+    values, acts, unreachable = (each.numpy()[grid] for each in (shown.values, result.acts, result.unreachable))
+    return grids.Cells(grid, values, acts, unreachable, chosen, path)
 
 
-def _shortened(words: str, most: int) -> str:
-    return words if len(words) <= most else words[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's, found without the time that importing it takes. Pillow's own has no accents."""
-    path = Path(str(getattr(find_spec("matplotlib"), "origin", ""))).with_name("mpl-data") / "fonts/ttf/DejaVuSans.ttf"
-    return ImageFont.truetype(path, size - 1, layout_engine=ImageFont.Layout.BASIC)
-
-
-@cache
-def _stamp(words: str, size: int) -> Image.Image:
-    """Text as a mask. Most of a map's text repeats, and rendering is the slow part."""
-    mask = Image.new("L", (int(_font(size).getlength(words)) + 2, size + 4))
-    ImageDraw.Draw(mask).text((1, 0), words, fill=255, font=_font(size))
-    return mask
-
-
-def _write(image: Image.Image, x: float, y: float, words: str, size: int, ink: tuple[int, ...] = (0, 0, 0)) -> None:
-    mask = _stamp(" ".join(words.split()), size)
-    image.paste(ink, (int(x - mask.width / 2), int(y - mask.height / 2)), mask)
-
-
-def _colours(shares: np.ndarray) -> np.ndarray:
-    return np.stack([np.interp(shares, np.linspace(0, 1, len(RAMP)), channel) for channel in RAMP.T], -1).astype(
-        np.uint8
-    )
-
-
-def _grid(result: Result, layout: Layout, grid: np.ndarray, m: Map, scale: tuple[float, float]) -> Image.Image:
-    values, acts, cut_off = m.values.numpy()[grid], result.acts.numpy()[grid], result.unreachable.numpy()[grid]
-    shares = np.nan_to_num((values - scale[0]) / (scale[1] - scale[0] or 1), posinf=1, neginf=0)
-    colours = _colours(shares)
-    for mask, colour in ((np.isnan(values), UNKNOWN), (cut_off, UNREACHABLE), (~acts, TERMINAL), (grid < 0, WALL)):
-        colours[mask], shares[mask] = colour, 0
-    cell = max(1, min(40 if len(layout.grids) > 1 else 64, 800 // max(grid.shape)))
-    image = Image.fromarray(colours).resize((grid.shape[1] * cell, grid.shape[0] * cell), Image.Resampling.NEAREST)
-    pen = ImageDraw.Draw(image)
-    on_path = _path(layout, grid, m.actions) if m.path and m.actions is not None else set()
-    for row, column in np.argwhere(grid >= 0).tolist() if cell >= 12 else ():
-        state, value, roomy = int(grid[row, column]), values[row, column], cell >= 36
-        x, y, ink = (
-            (column + 0.5) * cell,
-            (row + 0.5) * cell,
-            (255, 255, 255) if shares[row, column] > 0.6 else (0, 0, 0),
-        )
-        pen.rectangle(
-            (column * cell, row * cell, (column + 1) * cell, (row + 1) * cell),
-            PATH if state in on_path else None,
-            "white",
-        )
-        if state in layout.marks and (roomy or not acts[row, column]):
-            _write(image, x, y - 0.33 * cell * acts[row, column], layout.marks[state], 11, ink)
-        if not acts[row, column]:
-            continue
-        if cut_off[row, column] or math.isnan(value):
-            _write(image, x, y, "x" if cut_off[row, column] else "?", 12)
-            continue
-        if roomy:
-            _write(
-                image,
-                x,
-                y + (0.3 * cell if m.actions is not None else 0),
-                f"{value + 0.0:.2f}" if abs(value) < 1 else f"{value:.3g}" if abs(value) < 999 else f"{value:.0f}",
-                11,
-                ink,
-            )
-        if m.actions is not None:
-            glyph, y, r = (
-                layout.glyphs[int(m.actions[state])],
-                y - 0.08 * cell * roomy,
-                0.18 * cell if roomy else 0.3 * cell,
-            )
-            if glyph in ARROWS:
-                dx, dy = ARROWS[glyph]
-                pen.polygon(
-                    [
-                        (x + r * dx, y + r * dy),
-                        *((x - r * (dx + side * dy) * 0.7, y - r * (dy + side * dx) * 0.7) for side in (1, -1)),
-                    ],
-                    ink,
-                )
-            elif roomy:
-                _write(image, x, y, glyph, 13, ink)
-    return _labelled(image, layout, cell) if layout.row_labels else image
-
-
-def _path(layout: Layout, grid: np.ndarray, actions: Tensor) -> set[int]:
+def _path(plan: Plan, grid: np.ndarray, actions: Tensor) -> set[int]:
     states: set[int] = set()
-    row, column = np.argwhere(grid == next(state for state, mark in layout.marks.items() if mark == "S"))[0]
-    while (
-        0 <= row < grid.shape[0]
-        and 0 <= column < grid.shape[1]
-        and (state := int(grid[row, column])) not in states
-        and layout.marks.get(state) != "G"
-    ):
+    row, column = np.argwhere(grid == next(state for state, mark in plan.marks.items() if mark == "S"))[0]
+    while 0 <= row < grid.shape[0] and 0 <= column < grid.shape[1]:
+        state = int(grid[row, column])
+        if state in states or plan.marks.get(state) == "G":
+            break
         states.add(state)
-        dx, dy = ARROWS[layout.glyphs[int(actions[state])]]
+        dx, dy = ARROWS[plan.glyphs[int(actions[state])]]
         row, column = row + dy, column + dx
     return states
 
 
-def _labelled(image: Image.Image, layout: Layout, cell: int) -> Image.Image:
-    framed = Image.new("RGB", (image.width + LINE, image.height + LINE), "white")
-    framed.paste(image, (LINE, 0))
-    for k, words in enumerate(layout.row_labels):
-        _write(framed, LINE / 2, (k + 0.5) * cell, words, 12)
-    for k, words in enumerate(layout.column_labels):
-        _write(framed, LINE + (k + 0.5) * cell, image.height + LINE / 2, words, 12)
-    return framed
-
-
-def _titled(image: Image.Image, title: str, size: int = 13) -> Image.Image:
-    if not title:
-        return image
-    framed = Image.new("RGB", (max(image.width, _stamp(title, size).width), image.height + size + 10), "white")
-    framed.paste(image, ((framed.width - image.width) // 2, size + 10))
-    _write(framed, framed.width / 2, size / 2 + 3, title, size)
-    return framed
-
-
-def _tiled(images: list[Image.Image], across: int, margin: int = 0) -> Image.Image:
-    rows = [images[first : first + across] for first in range(0, len(images), across)]
-    widths, heights = (
-        [sum(i.width + GAP for i in row) - GAP for row in rows],
-        [max(i.height for i in row) + GAP for row in rows],
-    )
-    sheet = Image.new("RGB", (max(widths) + 2 * margin, sum(heights) - GAP + 2 * margin), "white")
-    for r, row in enumerate(rows):
-        for c, image in enumerate(row):
-            sheet.paste(
-                image, ((sheet.width - widths[r]) // 2 + sum(i.width + GAP for i in row[:c]), margin + sum(heights[:r]))
-            )
-    return sheet
-
-
 def _legend(low: float, high: float) -> Image.Image:
-    legend = Image.new("RGB", (300, 14), "white")
-    legend.paste(Image.fromarray(_colours(np.tile(np.linspace(0, 1, 160), (14, 1)))), (70, 0))
-    _write(legend, 35, 7, f"{low + 0.0:.4g}", 12)
-    _write(legend, 265, 7, f"{high + 0.0:.4g}", 12)
-    return legend
+    bar = Image.fromarray(grids.ramp(np.tile(np.linspace(0, 1, 160), (16, 1))))
+    return canvas.tiled([canvas.line(f"V from {low + 0.0:.4g}", 12), bar, canvas.line(f"to {high + 0.0:.4g}", 12)], 3)

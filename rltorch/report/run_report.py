@@ -1,61 +1,63 @@
 """What a run folder holds for people: TensorBoard's events, CSV files, pictures and the summary."""
 
-import io
 import json
 from pathlib import Path
 
 from rltorch.config.schema import Config
-from rltorch.report import pictures, summary, tables
+from rltorch.report import exports, pictures, summary, tables
 from rltorch.report.board import Board
+from rltorch.report.progress import Progress
 from rltorch.results import storage
-from rltorch.results.curves import Curve
-from rltorch.results.result import Result, setting_label
+from rltorch.results.result import Result
+from rltorch.results.snapshots import MAX_PICTURED
 
-MAX_PICTURES = 32
 NAMES = ("curves.csv", "policy.csv", "summary.json", "pictures", "tensorboard")  # all that it writes
 
 
 class RunReport:
-    def __init__(self, path: Path, config: Config) -> None:
-        self.path, self.config, self.values = path, config, config.plain()
-        labels = [setting_label(config.title(), self.values, setting) for setting in config.settings()]
-        self.board = Board(path / "tensorboard", labels)
+    def __init__(self, path: Path, config: Config, identity: str = "") -> None:
+        """`identity` is the environment's."""
+        self.path, self.config = path, config
+        self.board = Board(path / "tensorboard", config, identity)
+        self.snapshots = 0  # how many have been drawn
 
     @property
     def written(self) -> dict[str, int]:
         """The last x of each curve that TensorBoard has."""
         return self.board.written
 
-    def log(self, curves: dict[str, Curve], targets: list[dict[str, float]]) -> None:
-        truths = [target["start_value"] for target in targets if "start_value" in target]
-        truths = truths if len(truths) == len(targets) else []
-        if curves.keys() - self.board.written.keys():
-            truth = truths and ("the policy's exact value" if self.config.algo.code.estimates == "policy" else "V*")
-            names = [
-                name
-                for name in {**curves, **self.board.written}
-                if name != "steps_per_second" and self.config.seeds > 1
-            ]
-            self.board.layout(names, truth or None, exploring=self.config.algo.code.estimates == "behaviour")
-        self.board.curves(curves, truths)
+    def log(self, progress: Progress, last: bool = False) -> None:
+        """Add to TensorBoard. Unless it is the `last` before the result, the latest grades go in its Text tab."""
+        self.board.curves(progress)
+        for snapshot in progress.snapshots:
+            assert progress.outline is not None
+            png = pictures.encode(pictures.of_snapshot(progress.outline, snapshot, progress.axis))
+            self.board.picture(snapshot.setting, png, snapshot.x, progress.time_at(progress.axis, snapshot.x))
+        self.snapshots += len(progress.snapshots)
+        if not last and progress.ranking in progress.curves:
+            self.board.text("summary", summary.so_far(self.config, progress), self.written[progress.ranking])
+        self.board.flush()
 
     def write(self, result: Result) -> None:
-        tables.write_csv(self.path / "curves.csv", summary.curve_rows(result))
-        tables.write_csv(self.path / "policy.csv", summary.policy_rows(result))
-        brief, report = summary.summary(result), summary.table(result)
-        for k, setting in enumerate(brief["settings"]):
-            png, size = io.BytesIO(), (0, 0)
-            if k < MAX_PICTURES:
-                picture = pictures.of_setting(result, k)
-                picture.save(png, "png", compress_level=3)
-                size = picture.size
-                with storage.writing(self.path / "pictures" / f"{self.board.files[k].parent.name}.png") as file:
-                    file.write(png.getvalue())
-            finals = {
-                name: figures["mean"] for name, figures in setting["metrics"].items() if figures["mean"] is not None
-            }
-            self.board.finish(
-                k, self.values | setting["params"], finals, report if k == 0 else "", png.getvalue(), size
-            )
+        tables.write_csv(self.path / "curves.csv", exports.curve_rows(result))
+        tables.write_csv(self.path / "policy.csv", exports.policy_rows(result))
+        x = _last_x(result)
+        self.board.finals(result)
+        self.board.text("summary", summary.table(result), x)
+        for setting, run in enumerate(self.board.runs[:MAX_PICTURED]):
+            png = pictures.encode(pictures.of_setting(result, setting))
+            self.board.picture(setting, png, x)
+            with storage.writing(self.path / "pictures" / f"{run}.png") as file:
+                file.write(png.data)
+        self.board.flush()
         with storage.writing(self.path / "summary.json", text=True) as file:
-            json.dump(brief, file, indent=2, allow_nan=False)
+            json.dump(exports.summary(result), file, indent=2, allow_nan=False)
+
+
+def _last_x(result: Result) -> int:
+    """How far training got, on the axis of its grades."""
+    curves = result.step_curves.values()
+    last = max((int(curve.x[-1]) for curve in curves), default=0)
+    if result.steps and all(curve.axis == "step" for curve in curves):
+        return max(last, int(result.metrics["steps"].nan_to_num().max()))
+    return last if result.episode_return is None else max(last, result.episode_return.shape[-1])

@@ -1,9 +1,12 @@
 """Means with 95% Student-t intervals, over seeds. NaN marks a missing value, and an interval that cannot be had."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
+
+HUGE = 1e300
 
 
 class Interval(NamedTuple):
@@ -25,7 +28,7 @@ def _moments(values: Any) -> tuple[Any, Any, Any]:
 
 
 def _around(mean: Any, variance: Any, freedom: Any, n: Any) -> Interval:
-    half = stdtrit(freedom, 0.975) * np.sqrt(variance)
+    half = stdtrit(freedom, 0.975) * np.sqrt(variance) * np.where(np.isfinite(mean), 1, np.nan)
     return Interval(mean, mean - half, mean + half, n)
 
 
@@ -45,7 +48,16 @@ def welch(a: Any, b: Any) -> Interval:
 
 
 def percentiles(values: Any) -> list[float]:
-    """The 5th, 50th and 95th."""
+    """The 5th, 50th and 95th. Infinite values count."""
     x = np.asarray(values, dtype=np.float64)
-    x = x[np.isfinite(x)]
-    return [float(p) for p in np.percentile(x, [5, 50, 95])] if len(x) else [np.nan] * 3
+    x = x[~np.isnan(x)]
+    if not len(x):
+        return [np.nan] * 3
+    # NumPy would interpolate between infinities, and get NaN.
+    found = np.percentile(x.clip(-HUGE, HUGE), [5, 50, 95])
+    return [math.copysign(math.inf, p) if abs(p) > math.sqrt(HUGE) else float(p) for p in found]
+
+
+def gap(optimum: float, value: float) -> float:
+    """How far a value lies below the optimum. 0 where only float32's rounding parts them."""
+    return 0.0 if math.isclose(optimum, value, rel_tol=1e-6, abs_tol=1e-12) else optimum - value

@@ -1,9 +1,10 @@
-"""Tables as terminal text, Markdown and CSV. In each, a user's text stays text."""
+"""Tables as terminal text, Markdown, HTML and CSV. In each, a user's text stays text."""
 
 import csv
 import math
 import re
 from collections.abc import Iterable, Sequence
+from html import escape as escape_html
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,14 @@ def escape(words: str) -> str:
 def markdown(rows: Rows) -> str:
     cells = [[escape(show(value)) if isinstance(value, str) else show(value) for value in row] for row in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], ["---"] * len(cells[0]), *cells[1:]))
+
+
+def html(rows: Rows) -> str:
+    def line(row: Sequence[Any], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape_html(show(value))}</{tag}>" for value in row) + "</tr>"
+
+    body = "".join(line(row, "td") for row in rows[1:])
+    return f"<table><thead>{line(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
 
 
 def _cell(value: Any) -> Any:

@@ -1,11 +1,11 @@
 """What training returns, and what `result.pt` holds."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -17,6 +17,12 @@ from rltorch.errors import UserError
 from rltorch.metrics.catalog import CATALOG
 from rltorch.results import format_1, storage
 from rltorch.results.curves import Curve, episode_curves
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from rltorch.report.notebook import View
 
 LOWER_IS_BETTER = {name for name, metric in CATALOG.items() if metric.lower_is_better}
 
@@ -42,6 +48,7 @@ class Result:
     optimal: list[dict[str, float]] = field(default_factory=list)  # each setting's targets, if there is a model
     true_v: Tensor | None = None  # [settings, states]: V*, or the value of the policy that was evaluated
     optimal_actions: Tensor | None = None  # [settings, states]
+    optimal_ties: Tensor | None = None  # bool [settings, states, actions]: every action that is optimal
     episode_return: Tensor | None = None  # [settings, seeds, episodes]
     episode_length: Tensor | None = None
     step_curves: dict[str, Curve] = field(default_factory=dict)
@@ -66,18 +73,24 @@ class Result:
     @property
     def headline(self) -> str:
         """The metric by which runs are ranked."""
-        order = ["greedy_return", "v_error", "start_value", "reward_per_step"]
-        if self.estimates == "gain" or ("episodes" in self.metrics and not self.metrics["episodes"].nan_to_num().any()):
-            order.insert(0, "greedy_reward_per_step")
-        return next(name for name in (self.config.get("metric", "").removeprefix("-"), *order) if name in self.metrics)
+        endless = "episodes" in self.metrics and not self.metrics["episodes"].nan_to_num().any()
+        name = ranking_metric(self.metrics, self.config.get("metric"), per_step=endless or self.estimates == "gain")
+        assert name is not None
+        return name
 
     def lower_is_better(self, name: str) -> bool:
         return name in LOWER_IS_BETTER or self.config.get("metric") == f"-{name}"
 
     def score(self) -> float:
         """The best setting's mean headline metric."""
+        return float(self.metrics[self.headline][self.ranked_settings()[0]].nanmean())
+
+    def ranked_settings(self) -> list[int]:
+        """From the best mean headline metric to the worst."""
         means = self.metrics[self.headline].nanmean(1)
-        return float(means[self._merit(means).argmax()])
+        merit = self._merit(means).tolist()
+        missing = means.isnan().tolist()
+        return sorted(range(len(means)), key=lambda setting: (missing[setting], -merit[setting]))
 
     def _merit(self, scores: Tensor) -> Tensor:
         """Higher is better, and a missing score is worst."""
@@ -138,9 +151,43 @@ class Result:
         }
         storage.save(contents, Path(path).expanduser())
 
+    def plot(self, metric: str | Sequence[str] | None = None, smooth: int = 1, **axes: Any) -> "Figure":
+        """Each setting's mean curve in its 95% interval, with a panel for each metric.
+
+        `smooth` averages that many neighbouring points. `axes` are Matplotlib's, such as `ylim` and `xscale`.
+        """
+        return self._view().plot(metric, smooth, **axes)
+
+    def frame(self) -> "DataFrame":
+        """The curves, with a row for each setting, metric, seed and point."""
+        return self._view().frame()
+
+    def _repr_html_(self) -> str:
+        return self._view().html()
+
+    def _view(self) -> "View":
+        from rltorch.report import notebook  # it is built on results, and loads Matplotlib
+
+        return notebook.of_result(self)
+
     def __repr__(self) -> str:
         settings, seeds = self.q.shape[:2]
         return f"Result({self.label}, {settings} settings x {seeds} seeds, {self.headline} {self.score():.4g})"
+
+
+def ranking_metric(names: Collection[str], chosen: str | None, per_step: bool) -> str | None:
+    """The user's choice, or else the most telling of these. `per_step` is for tasks that never end."""
+    order = ["greedy_return", "v_error", "start_value", "reward_per_step"]
+    if per_step:
+        order.insert(0, "greedy_reward_per_step")
+    if chosen:
+        order.insert(0, chosen.removeprefix("-"))
+    return next((name for name in order if name in names), None)
+
+
+def typical_seed(scores: Tensor) -> int:
+    """The one with the median score."""
+    return int(scores.nanmedian(0).indices)
 
 
 def setting_label(label: str, config: dict[str, Any], setting: Setting) -> str:

@@ -1,4 +1,4 @@
-"""Gathering what a job learned, or an exact solution, into a `Result`."""
+"""Gathering what a job learned, or an exact solution, into a `Result`; and what it has measured so far."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,9 @@ from rltorch import exact
 from rltorch.config.schema import Config
 from rltorch.envs.problem import Problem
 from rltorch.metrics.grader import Grader
+from rltorch.metrics.truth import Truth
 from rltorch.metrics.views import Estimate
+from rltorch.report.progress import Progress
 from rltorch.results.result import Result
 from rltorch.training import estimates, notes
 from rltorch.training.monitor import SPEED, Monitor
@@ -86,6 +88,31 @@ def _has_more(monitor: Monitor) -> bool:
     return sum(table.per == "run" for table in monitor.driver.blueprint.own_tables) > 1
 
 
+def progress(monitor: Monitor, problem: Problem, written: dict[str, int], drawn: int) -> Progress:
+    """What has come since each curve's `written` x, and since the first `drawn` snapshots."""
+    grader, curves, snapshots = monitor.grader, monitor.curves(after=written), monitor.snapshots[drawn:]
+    # The optimum depends on the step only where the problem changes.
+    variant_at = {x: grader.truth(0, 0, steps) for x, (_, steps) in monitor.moments.items()}
+    a_step_of = {variant_at[x]: steps for x, (_, steps) in monitor.moments.items()}
+    targets = {variant: grader.targets(set(curves), steps) for variant, steps in a_step_of.items()}
+    return Progress(
+        curves=curves,
+        axis=monitor.axis,
+        ranking=monitor.ranking([metric.name for metric in grader.metrics if metric.name in monitor.points]),
+        times={x: when for x, (when, _) in monitor.moments.items()},
+        optimal={x: targets[variant] for x, variant in variant_at.items()},
+        snapshots=snapshots,
+        outline=_outline(monitor, problem) if snapshots else None,
+    )
+
+
+def _outline(monitor: Monitor, problem: Problem) -> Result:
+    """A result with nothing learned in it."""
+    about = _about(monitor.config, problem, monitor.grader, set(), monitor.steps())
+    empty: dict[str, Any] = dict.fromkeys(("q", "v", "actions", "visited"), torch.empty(0))
+    return Result(**empty, metrics={}, legal=monitor.legal, estimates=monitor.grader.estimates, finished=False, **about)
+
+
 def solution(config: Config, problem: Problem, grader: Grader, seconds: float) -> Result:
     """Of a solver, whose optima the grader holds."""
     truths = [grader.truth(k, 0, 0) for k in range(len(grader.settings))]
@@ -129,15 +156,22 @@ def _about(config: Config, problem: Problem, grader: Grader, grades: set[str], s
         "unreachable": exact.unreachable(truths[0].mdp)[:states] if one_model else ~everywhere,
         "observation_space": problem.observations.trimmed(),
         "action_space": problem.actions,
-        "layout": problem.layout,
+        "layout": None if grader.by_seed else problem.layout,  # one seed's map would mislead about the others'
         "label": config.title(),
         "environment": problem.identity,
         "config": config.plain(),
         "optimal": grader.targets(grades, steps),
     }
     values = [truth.v[:states] for truth in truths if truth.v is not None]
-    policies = [truth.optimum.policy[:states].int() for truth in truths if truth.optimum]
     if one_model and not problem.partial and len(values) == len(truths):
         about["true_v"] = torch.stack(values)
-        about["optimal_actions"] = torch.stack(policies) if len(policies) == len(truths) else None
+        about |= _optimal_policies(truths, states)
     return about
+
+
+def _optimal_policies(truths: list[Truth], states: int) -> dict[str, Tensor]:
+    policies = [truth.optimum.policy[:states].int() for truth in truths if truth.optimum]
+    if len(policies) < len(truths):
+        return {}
+    ties = {truth: ((truth.gaps("ties") == 0) & truth.mdp.legal)[:states] for truth in set(truths)}
+    return {"optimal_actions": torch.stack(policies), "optimal_ties": torch.stack([ties[truth] for truth in truths])}

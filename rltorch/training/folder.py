@@ -14,6 +14,7 @@ from rltorch.errors import UserError
 from rltorch.report.run_report import NAMES, RunReport
 from rltorch.results import storage
 from rltorch.results.result import Result
+from rltorch.training import collect
 from rltorch.training.trainer import Trainer
 
 CHECKPOINT, RESULT = "checkpoint.pt", "result.pt"
@@ -121,7 +122,7 @@ class RunFolder:
         self.saved_at, self.logged_at = time.monotonic(), time.monotonic() - LOG_SECONDS / 2
         if self.path:
             self._claim(self.path)
-            self.report = RunReport(self.path, self.config)
+            self.report = RunReport(self.path, self.config, self.problem.identity)
 
     def _claim(self, path: Path) -> None:
         if self.new:
@@ -160,7 +161,8 @@ class RunFolder:
     def log(self, trainer: Trainer, lazily: bool = False) -> None:
         """Send TensorBoard the points that it lacks."""
         if self.report and not (lazily and time.monotonic() - self.logged_at < LOG_SECONDS):
-            self.report.log(trainer.monitor.curves(after=self.report.written), trainer.targets)
+            progress = collect.progress(trainer.monitor, self.problem, self.report.written, self.report.snapshots)
+            self.report.log(progress, last=not lazily)
             self.logged_at = time.monotonic()
 
     def show(self, result: Result, trainer: Trainer | None) -> None:

@@ -1,5 +1,6 @@
 """One job from start to finish: set it up, train it, and keep what it learned."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -124,7 +125,8 @@ def _train(trainer: Trainer, folder: RunFolder, progress: bool) -> Result:
 
 def _advance(trainer: Trainer, folder: RunFolder, signals: Signals, progress: bool) -> None:
     form = "{percentage:3.0f}% {bar} {elapsed}, {remaining} left"
-    with tqdm(total=1.0, disable=None if progress else True, leave=False, bar_format=form) as bar:
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules  # a notebook redraws a line, as a terminal does
+    with tqdm(total=1.0, disable=not (progress and is_watched), leave=False, bar_format=form) as bar:
         for _ in trainer.run():
             if not bar.disable:
                 bar.update(min(trainer.done(), 1) - bar.n)

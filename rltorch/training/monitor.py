@@ -1,7 +1,8 @@
 """Watching a job: its curves along the way, and its final figures."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -10,17 +11,20 @@ import torch
 from torch import Tensor
 
 from rltorch.agents.parts.batch import ERROR
+from rltorch.envs.gym.live import LiveEnv
 from rltorch.metrics.catalog import CATALOG, Metric
 from rltorch.metrics.grader import Grader, Grades
 from rltorch.metrics.views import Estimate, Totals, row_sums
 from rltorch.results.curves import Curve, episode_curves
+from rltorch.results.result import ranking_metric, typical_seed
+from rltorch.results.snapshots import MAX_PICTURED, Snapshot
 from rltorch.training import estimates
 from rltorch.training.driver import Driver
+from rltorch.training.schedule import Schedule
 
 FLUSH_TICKS = 2**18  # float32 tallies lose little over this many
 SPEED = "steps_per_second"
-GRADING_SHARE = 1 / 40  # of the time that training takes
-FREE_GRADING = 25_600_000  # training steps' worth for each setting, however short the job: about 50 ms
+SNAPSHOT_STATES = 2**20  # over all the settings that are pictured at one point
 
 Keeper = Callable[[slice, Estimate], None]  # takes some runs and their estimates
 
@@ -35,37 +39,38 @@ class Monitor:
         self.settings = driver.runs // config.seeds
         # Runs can wait for each other at an episode, unless that would change how their copies share a table.
         self.axis = "episode" if config.episodes and not driver.shared else "step"
-        self.ticks = math.ceil((config.steps or config.episodes or 0) / config.num_envs) * driver.ticks_per_step
-        self.last_tenth = math.ceil(9 * self.ticks / 10) if config.steps and self.ticks >= 10 else 0  # its tick
+        self.schedule = self.scheduled()
+        ticks = self.schedule.end
+        self.last_tenth = math.ceil(9 * ticks / 10) if config.steps and ticks >= 10 else 0  # its tick
         # Rewards, errors, and the return and the steps of dropped episodes.
         self.sums = torch.zeros(4, driver.runs, dtype=torch.float64)
         self.previous = self.late = self.totals()  # at the last point, and when the last tenth began
         self.previous_amounts = self.amounts()
         self.points: dict[str, list[tuple[int, Tensor]]] = {}  # each point is [settings, seeds]
+        self.moments: dict[int, tuple[float, int]] = {}  # at each x, the time of day and the steps of a run
+        self.snapshots: list[Snapshot] = []
         self.diverged = torch.zeros(self.settings, dtype=torch.bool)
         self.rewarded, self.seconds = False, 0.0
 
-        steps = config.steps or 50 * (config.episodes or 0)
-        free = 0 if grader.player else FREE_GRADING / max(config.seeds, 64)
-        self.grade_every = math.ceil(config.log_points / max(1, max(free, steps * GRADING_SHARE) // grader.cost))
+    def scheduled(self) -> Schedule:
+        live = isinstance(self.driver.env, LiveEnv)
+        return Schedule(self.config, self.grader, self.axis, self.driver.ticks_per_step, live)
 
     def next_point(self, after: int) -> int:
-        """In ticks, or by the `axis` in episodes. Where the last tick is unknown, points lie ever further apart."""
-        points = self.config.log_points
-        if self.config.steps or self.axis == "episode":
-            return -(-(after * points // self.ticks + 1) * self.ticks // points)
-        point = 0
-        while point <= after:
-            point += max(32, 5 * max(point, self.ticks) // points)
-        return point
+        """In ticks, or by the `axis` in episodes."""
+        return self.schedule.next_point(after)
 
     def by_run(self, x: Tensor) -> Tensor:
         return row_sums(x.reshape(self.driver.runs, -1))
 
+    def saw_reward(self) -> bool:
+        tally = self.driver.copies.tally
+        return self.rewarded or bool(tally.earned.any() or tally.score.any())
+
     def flush(self) -> None:
-        """Move the copies' tallies into the runs' float64 sums."""
+        """Move the copies' tallies into the runs' float64 sums. When that happens affects their rounding."""
         c = self.driver.copies
-        self.rewarded = self.rewarded or bool(c.tally.earned.any() or c.tally.score.any())
+        self.rewarded = self.saw_reward()
         for total, part in zip(self.sums, (c.tally.earned, c.variables[ERROR]), strict=False):
             total += self.by_run(part)
             part.zero_()
@@ -89,8 +94,16 @@ class Monitor:
             values[name] = total if CATALOG[name].cumulative else totals.per_step(total - amounts_before.get(name, 0))
         return values
 
+    def start(self) -> None:
+        """Grade the runs before their first step."""
+        if 0 in self.schedule.graded and not self.steps():
+            self.add(0, self.grades_at(0))
+
     def sample(self, point: int, seconds: float, last: bool) -> None:
-        """Add a point to every curve."""
+        """Add a point to every curve, or an early one to the grades."""
+        if point in self.schedule.early and not last:
+            self.add(self.x_of(point), self.grades_at(point))
+            return
         self.flush()
         config, driver, now = self.config, self.driver, self.totals()
         window = now.since(self.previous)
@@ -102,20 +115,61 @@ class Monitor:
             values["exploration"] = self.by_run(level) / config.num_envs
         values = {name: y.view(self.settings, -1) for name, y in values.items()}
         if not last:
-            due = (len(self.points.get(SPEED, ())) + 1) % self.grade_every == 0
-            values |= self.grade([m for m in self.grader.metrics if due or m.name in self.grader.asked])
+            values |= self.grades_at(point)
         values[SPEED] = (window.steps.sum() / max(seconds - self.seconds, 1e-9)).expand(self.settings, 1)
 
-        x = point if self.axis == "episode" else point * config.num_envs // driver.ticks_per_step
         idle = (window.steps.view(self.settings, -1).sum(1) == 0) & (not config.steps) | self.diverged
-        self.add(min(x, config.steps or x), {k: torch.where(idle[:, None], math.nan, y) for k, y in values.items()})
+        self.add(self.x_of(point), {name: torch.where(idle[:, None], math.nan, y) for name, y in values.items()})
         self.previous, self.previous_amounts, self.seconds = now, self.amounts(), seconds
+
+    def x_of(self, point: int) -> int:
+        if self.axis == "episode":
+            return point
+        steps = point * self.config.num_envs // self.driver.ticks_per_step
+        return min(steps, self.config.steps or steps)
+
+    def grades_at(self, point: int) -> Grades:
+        """Those that are due. The metrics that the user asked for always are."""
+        metrics = [m for m in self.grader.metrics if point in self.schedule.graded or m.name in self.grader.asked]
+        grades = self.grade(metrics, alike=point == 0 and self.seeds_are_alike())
+        if point in self.schedule.snapshots and (ranking := self.ranking(grades)):
+            self.take_snapshots(self.x_of(point), ranking, grades[ranking])
+        return grades
+
+    def seeds_are_alike(self) -> bool:
+        """Whether all the runs of a setting must get the same grades."""
+        if self.grader.player or self.grader.by_seed or self.grader.asked:
+            return False
+        tables = estimates.tables(self.driver, slice(None)).values()
+        by_setting = (table.reshape(self.settings, self.config.seeds, -1).numpy() for table in tables)
+        return all((table == table[:, :1]).all() for table in by_setting)
+
+    def ranking(self, names: Collection[str]) -> str | None:
+        """The one of these grades that best tells how well a run has learned."""
+        truths = self.grader.all_truths()
+        endless = bool(truths) and truths[0].bounds.continuing and not self.driver.blueprint.task.time_limit
+        return ranking_metric(names, self.config.metric, per_step=endless or self.grader.estimates == "gain")
+
+    def take_snapshots(self, x: int, ranking: str, scores: Tensor) -> None:
+        states = 0
+        for setting in range(min(self.settings, MAX_PICTURED)):
+            if states > SNAPSHOT_STATES or self.diverged[setting]:
+                continue
+            seed = typical_seed(scores[setting])
+            run = slice(setting * self.config.seeds + seed, setting * self.config.seeds + seed + 1)
+            estimate, visited = self.estimate(run, self.steps()), estimates.visited(self.driver, run)[0]
+            # A table may have far more rows than there are states yet.
+            used = int(visited.nonzero()[-1]) + 1 if visited.any() else 0
+            v = estimate.v[0].masked_fill(~visited, math.nan)[:used].clone()
+            self.snapshots.append(Snapshot(setting, x, seed, ranking, v, estimate.actions[0, :used].clone()))
+            states += used
 
     def begin_last_tenth(self) -> None:
         self.flush()
         self.late = self.totals()
 
     def add(self, x: int, values: Grades) -> None:
+        self.moments.setdefault(x, (time.time(), self.steps()))
         for name, y in values.items():
             points = self.points.setdefault(name, [])
             if not points or points[-1][0] < x:
@@ -125,19 +179,29 @@ class Monitor:
         """Of the run that has taken the most."""
         return int(self.driver.copies.tally.steps.max()) * self.config.num_envs
 
-    def grade(self, metrics: list[Metric], keep: Keeper | None = None, choosing: bool = False) -> Grades:
-        """Each as [settings, seeds], worked out a few runs at a time."""
+    def estimate(self, runs: slice, steps: int) -> Estimate:
+        """Of runs of one setting and one model."""
+        setting, seed = divmod(runs.start, self.config.seeds)
+        truth = self.grader.truth(setting, seed, steps)
+        legal = truth.mdp.legal[: self.driver.env.n_states] if truth else self.legal
+        gamma = self.grader.settings[setting]["gamma"]
+        return estimates.estimate(self.driver, runs, legal, truth.mdp if truth else None, gamma)
+
+    def grade(
+        self, metrics: list[Metric], keep: Keeper | None = None, choosing: bool = False, alike: bool = False
+    ) -> Grades:
+        """Each as [settings, seeds], worked out a few runs at a time, or from one run where seeds are `alike`."""
         if not metrics and keep is None:
             return {}
         seeds, cells, steps = self.config.seeds, self.grader.cells, self.steps()
         chunk = 1 if self.grader.by_seed else max(1, min(2**20 // cells, max(100_000 // cells, seeds // 4)))
+        if alike:
+            chunk = seeds
 
         def one(runs: slice) -> Grades:
-            setting, seed = divmod(runs.start, seeds)
-            truth = self.grader.truth(setting, seed, steps)
-            legal = truth.mdp.legal[: self.driver.env.n_states] if truth else self.legal
-            gamma = self.grader.settings[setting]["gamma"]
-            estimate = estimates.estimate(self.driver, runs, legal, truth.mdp if truth else None, gamma)
+            if alike:
+                runs = slice(runs.start, runs.start + 1)
+            setting, estimate = runs.start // seeds, self.estimate(runs, steps)
             if keep:
                 keep(runs, estimate)
             tables = partial(estimates.tables, self.driver, runs)
@@ -175,7 +239,9 @@ class Monitor:
 
     def sampled_curves(self, after: dict[str, int] | None = None) -> dict[str, Curve]:
         """The curves that are taken at points, or just their points beyond these x."""
-        fresh = {name: [p for p in points if p[0] > (after or {}).get(name, 0)] for name, points in self.points.items()}
+        fresh = {
+            name: [p for p in points if p[0] > (after or {}).get(name, -1)] for name, points in self.points.items()
+        }
         return {
             name: Curve(self.axis, torch.tensor([x for x, _ in points]), torch.stack([y for _, y in points], -1))
             for name, points in fresh.items()
@@ -190,8 +256,9 @@ class Monitor:
 
     def online_metrics(self) -> Grades:
         """Over all of training. Each is [runs]."""
-        self.flush()
-        now = self.totals()
+        # It must not flush, since a job asks at each checkpoint, and those go by the clock.
+        now, unflushed = self.totals(), self.by_run(self.driver.copies.tally.earned)
+        now = now._replace(earned=now.earned + unflushed, finished_return=now.finished_return + unflushed)
         late = now.since(self.late)
         late_return = late.per_episode(late.finished_return)
         if (records := self.episode_records()) and records[0].numel():
@@ -204,6 +271,8 @@ class Monitor:
             "axis": self.axis,
             "sums": self.sums,
             "points": self.points,
+            "moments": self.moments,
+            "snapshots": [list(snapshot) for snapshot in self.snapshots],
             "rewarded": self.rewarded,
             "seconds": self.seconds,
             "diverged": self.diverged,
@@ -214,6 +283,9 @@ class Monitor:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.axis, self.points, self.rewarded = state["axis"], state["points"], state["rewarded"]
+        self.schedule = self.scheduled()
+        self.moments = state.get("moments", {})
+        self.snapshots = [Snapshot(*fields) for fields in state.get("snapshots", ())]
         self.sums.copy_(state["sums"])
         self.diverged.copy_(state["diverged"])
         self.seconds, self.previous_amounts = state["seconds"], state["previous_amounts"]

@@ -1,16 +1,22 @@
 """What a reader of a result's figures should not miss."""
 
+import math
 from collections.abc import Iterator
 
+from rltorch.config import groups
+from rltorch.config.schema import Config
 from rltorch.metrics.grader import Grader
+from rltorch.report import names, summary, tables
 from rltorch.results.result import Result
 from rltorch.training.monitor import Monitor
+
+FAR = 0.1  # of the optimum's size
 
 
 def on_training(result: Result, monitor: Monitor) -> Iterator[str]:
     blueprint, metrics, horizon = monitor.driver.blueprint, result.metrics, result.config["horizon"]
-    if not monitor.rewarded:
-        yield "No run ever saw a reward, so nothing was learned. Explore more, train longer, or check the environment."
+    if not monitor.saw_reward():
+        yield f"No run ever saw a reward, so nothing was learned. {_cure(monitor.config)}"
     for setting in monitor.diverged.nonzero()[:, 0].tolist():
         yield f"The values of {result.setting_label(setting)} diverged, so it was stopped and has no metrics."
     yield from blueprint.agent.remarks(metrics)
@@ -27,6 +33,47 @@ def on_training(result: Result, monitor: Monitor) -> Iterator[str]:
             "so start_value is rightly below the optimum while it explores."
         )
     yield from blueprint.task.notes
+    if monitor.saw_reward() and result.finished:
+        yield from _shortfall(result, monitor)
+
+
+def _shortfall(result: Result, monitor: Monitor) -> Iterator[str]:
+    """One line, if even the best setting has failed."""
+    best, cure = result.ranked_settings()[0], _cure(monitor.config)
+    means = {name: float(values[best].nanmean()) for name, values in result.metrics.items()}
+    optimal = result.optimal[best] if result.optimal else {}
+    seeds = "seeds" if len(result.settings) == 1 else "the best setting's seeds"
+    target = summary.optimum(result, best)
+    is_attainable = not any(truth.bounds.partial for truth in monitor.grader.all_truths())
+    is_far = target is not None and is_attainable and _is_far(means[result.headline], target)
+
+    if means.get("never_finishes", 0) >= 0.5 and (is_far or target is None):
+        yield f"In {means['never_finishes']:.0%} of {seeds} the greedy policy circles, and misses the goal. {cure}"
+    elif is_far and means.get("value_gap", math.inf) <= FAR / 10 * abs(optimal.get("greedy_value", 0)):
+        yield (
+            f"The policies are about optimal for gamma={result.settings[best]['gamma']:g}, and still far from the best "
+            f"return in {result.config['horizon']:,} steps. Try another gamma, such as 0.99 or 0.999."
+        )
+    elif is_far:
+        score = tables.show(means[result.headline])
+        yield f"The result is far from the optimum: {score} against {tables.show(target)}. {cure}"
+
+
+def _is_far(score: float, optimum: float) -> bool:
+    size = abs(optimum) if abs(optimum) > 1e-9 else 1
+    return optimum - score > FAR * size
+
+
+def _cure(config: Config) -> str:
+    name, keys = names.environment_keys(config)
+    command = f"rltorch tune env={name}"
+    if "env.id" in keys:
+        command += f" env.id={keys.pop('env.id')}"
+    if config.algo.name != groups.default_choice("algo"):
+        command += f" algo={config.algo.name}"
+    if keys:
+        command += f", with your {' and '.join(keys)}"
+    return f"Train longer, or search for a better step size, exploration and optimism: {command}"
 
 
 def on_problem(result: Result, grader: Grader) -> Iterator[str]:
