@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -16,7 +15,7 @@ from rltorch.errors import UserError
 from rltorch.results import format_1
 from rltorch.results.result import Result
 from rltorch.training import collect, loops
-from rltorch.training.monitor import FLUSH_TICKS, Monitor
+from rltorch.training.monitor import FLUSH_TICKS, SPEED, Monitor
 from rltorch.training.threads import in_parallel
 
 SLICE_SECONDS = 0.25
@@ -46,6 +45,7 @@ class Trainer:
     def run(self) -> Iterator[None]:
         """Train to the end of the budget. Yields after each slice."""
         monitor, origin = self.monitor, time.perf_counter() - self.seconds
+        monitor.start()
         quick = self.backend == "fused" and not self.live
         span = max(1, 2**22 // len(self.driver.copies.run)) if quick else 1
         busy, kept = self.busy(), self.driver.runs
@@ -156,7 +156,7 @@ class Trainer:
         return float(self.driver.progress(c.tally).float().mean() / self.driver.shares(c.copy).float().mean())
 
     def has_learned(self) -> bool:
-        return bool(self.monitor.points)
+        return SPEED in self.monitor.points
 
     def is_finite(self) -> bool:
         """Whether the tables of some setting are."""
@@ -164,11 +164,6 @@ class Trainer:
         for table in self.driver.blueprint.estimates():
             finite = finite & table.whole.view(len(finite), -1).isfinite().all(1).cpu()
         return bool(finite.any())
-
-    @cached_property
-    def targets(self) -> list[dict[str, float]]:
-        """For each setting, what its estimate at the start should come to."""
-        return self.monitor.grader.targets({"start_value"}, self.config.steps or MAX_STEPS)
 
     def result(self, finished: bool) -> Result:
         return collect.result(self.monitor, self.problem, finished, backend=self.backend, train_seconds=self.seconds)
