@@ -1,4 +1,4 @@
-"""What the planners' lists and heaps are made of."""
+"""What the parts' own lists and heaps are made of."""
 
 from typing import Any
 
@@ -13,8 +13,13 @@ from rltorch.errors import UserError
 NONE = -1  # in place of a pair, or of a position in a list
 
 
+def trusted(index: Tensor, size: int) -> Tensor:
+    """An index that a part stored itself, and so knows to be below `size`. Tables then do not check it."""
+    return batch.current().random.trust(index, size)
+
+
 class Unchecked(Array):
-    """Integers that a part indexes by its own sums. Checking those indices would cost more than the work."""
+    """Storage that a part indexes by its own sums. Checking those indices would cost more than the work."""
 
     def __init__(self, *shape: int, dtype: torch.dtype = torch.int32, fill: int = 0) -> None:
         super().__init__(*shape, dtype=dtype, fill=fill, per="copy")
@@ -36,6 +41,5 @@ class Pairs:
         return ((state << self.action_bits) | action).int()
 
     def split(self, number: Tensor) -> tuple[Tensor, Tensor]:
-        trust = batch.current().random.trust
         state, action = number >> self.action_bits, number & (2**self.action_bits - 1)
-        return trust(state, self.states), trust(action, self.actions)
+        return trusted(state, self.states), trusted(action, self.actions)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rltorch.agents.parts.arrays import Array
+from rltorch.agents.parts.bookkeeping import Unchecked, trusted
 
 
 class Step(NamedTuple):
@@ -18,8 +19,8 @@ class Episode:
     """Up to `longest` steps, each at a cell of a table of this shape. `visit` is first, every or last."""
 
     def __init__(self, longest: int, shape: tuple[int, ...], visit: str) -> None:
-        self.visit, self.widths = visit, [(size - 1).bit_length() for size in shape]
-        self.steps = Array(longest + 1, 2, dtype=torch.int32, per="copy")  # the cell and a flag; the reward's bits
+        self.visit, self.shape, self.widths = visit, shape, [(size - 1).bit_length() for size in shape]
+        self.steps = Unchecked(longest + 1, 2)  # the cell and a flag; the reward's bits
         self.length = Array(dtype=torch.int32, per="copy")
         # A cell bears the serial number of the last episode that came to it, so nothing ever needs clearing.
         self.serial = Array(dtype=torch.int32, per="copy", fill=1)
@@ -37,8 +38,8 @@ class Episode:
         self.length.value -= 1
         code, reward = self.steps[self.length.value].unbind(-1)
         counts, code, cell = (code & 1) == 1, code >> 1, tuple[Tensor, ...]()
-        for width in reversed(self.widths):
-            code, cell = code >> width, (code & (2**width - 1), *cell)
+        for size, width in zip(self.shape[::-1], self.widths[::-1], strict=True):
+            code, cell = code >> width, (trusted(code & (2**width - 1), size), *cell)
         if self.visit == "last":  # which is the first to be met on the way back
             counts = self._is_new(cell)
         self.serial.value += self.length.value == 0

@@ -10,6 +10,7 @@ from rltorch import fuse
 from rltorch.agents.parts import batch
 from rltorch.agents.parts.arrays import Array
 from rltorch.agents.parts.batch import ERROR
+from rltorch.agents.parts.bookkeeping import Unchecked
 from rltorch.agents.parts.flow import repeat
 from rltorch.agents.parts.schedules import is_small
 from rltorch.agents.parts.values import Values
@@ -32,9 +33,8 @@ class Traces:
         self.decay = Array(per="copy", fill=decay)
         self.fade = Array(per="copy", fill=1)  # the product of the decays since the last sweep
         self.length = Array(dtype=torch.int32, per="copy")
-        self.cells = Array(self.room, dtype=torch.int32, per="copy")  # positions in the flattened table
-        self.weights = Array(self.room, per="copy")
-        self.rates = Array(self.room, per="copy")  # alpha at the cell's latest visit, unless it is constant
+        self.entries = Unchecked(self.room + 1, 2)  # a position in the flattened table; the bits of its weight
+        self.rates = Unchecked(self.room + 1, dtype=torch.float32)  # alpha at the latest visit, unless it is constant
         self.old_value = Array(per="copy")  # the last step's `next_value`
 
     def update(self, cell: Any, delta: Tensor, next_value: Tensor) -> None:
@@ -52,7 +52,7 @@ class Traces:
             passed_back = delta + (self.table[cell] - self.old_value.value)
             self.old_value.value = next_value
         entry = self._pass_back(passed_back * fade, position, rate)
-        weight = torch.where(entry < length, self.weights[entry] * fade, 0.0)
+        weight = torch.where(entry < length, self._read(entry, rate)[1] * fade, 0.0)
 
         # The cell has had the share of its old trace. What is left is that of this visit.
         if self.kind == "accumulating":
@@ -96,12 +96,11 @@ class Traces:
         self.fade.put((), 1, due)
 
     def _read(self, entry: Tensor, rate_now: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        batch.current().random.trust(entry, self.room)
-        return self.cells[entry], self.weights[entry], rate_now if self.table.lr == "constant" else self.rates[entry]
+        position, weight = self.entries[entry].unbind(-1)
+        return position, weight.view(torch.float32), rate_now if self.table.lr == "constant" else self.rates[entry]
 
     def _write(self, entry: Tensor, position: Tensor, weight: Tensor, rate: Tensor) -> None:
-        self.cells[entry] = position
-        self.weights[entry] = weight
+        self.entries[entry] = torch.stack([position, weight.view(torch.int32)], -1)
         if self.table.lr != "constant":
             self.rates[entry] = rate
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from rltorch.agents.parts import batch
 from rltorch.agents.parts.agent import Task, Transition
 from rltorch.agents.parts.arrays import Array
+from rltorch.agents.parts.bookkeeping import trusted
 from rltorch.agents.parts.flow import repeat
 
 UNROLLED = 16  # up to this n, all runs work through a full window together. Beyond it each loops by itself
@@ -59,13 +60,12 @@ class Window:
 
     def ago(self, steps: Tensor | int) -> Step:
         """The step that came so many before the latest."""
-        trust, slot = batch.current().random.trust, self._slot(steps)
+        slot = self._slot(steps)
         state, action = self.pairs[slot].unbind(-1)
-        return Step(trust(state, self.task.states), trust(action, self.task.actions), self.rewards[slot])
+        return Step(trusted(state, self.task.states), trusted(action, self.task.actions), self.rewards[slot])
 
     def _slot(self, ago: Tensor | int) -> Tensor:
-        b = batch.current()
-        return b.random.trust((b.clock.steps - ago) & (self.slots - 1), self.slots)
+        return trusted((batch.current().clock.steps - ago) & (self.slots - 1), self.slots)
 
 
 @dataclass
