@@ -99,12 +99,12 @@ def layout(sections: Mapping[str, Mapping[str, Chart]]) -> Any:
     page = layout_pb2.Layout()
     for section, charts in sections.items():
         category = page.category.add(title=section)
-        for title, chart in reversed(list(charts.items())):  # the page shows the last first
-            entry = category.chart.add(title=title)
-            if isinstance(chart, Band):
-                entry.margin.series.add(value=chart.line, lower=chart.low, upper=chart.high)
-            else:
-                entry.multiline.tag.extend(f"^{re.escape(tag)}$" for tag in chart)
+        bands = {title: chart for title, chart in charts.items() if isinstance(chart, Band)}
+        for title, tags in charts.items():
+            if title not in bands:
+                category.chart.add(title=title).multiline.tag.extend(f"^{re.escape(tag)}$" for tag in tags)
+        for title, band in reversed(bands.items()):  # the page shows the last band first
+            category.chart.add(title=title).margin.series.add(value=band.line, lower=band.low, upper=band.high)
     value = Summary.Value(
         tag=layout_metadata.CONFIG_SUMMARY_TAG,
         metadata=layout_metadata.create_summary_metadata(),

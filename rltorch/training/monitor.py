@@ -17,7 +17,7 @@ from rltorch.metrics.grader import Grader, Grades
 from rltorch.metrics.views import Estimate, Totals, row_sums
 from rltorch.results.curves import Curve, episode_curves
 from rltorch.results.result import ranking_metric, typical_seed
-from rltorch.results.snapshots import MAX_PICTURED, Snapshot
+from rltorch.results.snapshots import Snapshot
 from rltorch.training import estimates
 from rltorch.training.driver import Driver
 from rltorch.training.schedule import Schedule
@@ -152,7 +152,7 @@ class Monitor:
 
     def take_snapshots(self, x: int, ranking: str, scores: Tensor) -> None:
         states = 0
-        for setting in range(min(self.settings, MAX_PICTURED)):
+        for setting in range(self.schedule.pictured):
             if states > SNAPSHOT_STATES or self.diverged[setting]:
                 continue
             seed = typical_seed(scores[setting])

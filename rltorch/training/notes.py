@@ -65,15 +65,19 @@ def _is_far(score: float, optimum: float) -> bool:
 
 
 def _cure(config: Config) -> str:
+    return f"Train longer, or search for a better step size, exploration and optimism: {_tune_command(config)}"
+
+
+def _tune_command(config: Config) -> str:
     name, keys = names.environment_keys(config)
     command = f"rltorch tune env={name}"
     if "env.id" in keys:
         command += f" env.id={keys.pop('env.id')}"
     if config.algo.name != groups.default_choice("algo"):
         command += f" algo={config.algo.name}"
-    if keys:
-        command += f", with your {' and '.join(keys)}"
-    return f"Train longer, or search for a better step size, exploration and optimism: {command}"
+    if callable(config.env.id) or config.env.mdp is not None or "__main__" in command:  # no command can name these
+        return "rltorch.tune(env=...)"
+    return f"{command}, with your {' and '.join(keys)}" if keys else command
 
 
 def on_problem(result: Result, grader: Grader) -> Iterator[str]:

@@ -8,13 +8,15 @@ import numpy as np
 
 from rltorch.config.schema import Config
 from rltorch.metrics.grader import Grader
+from rltorch.results.snapshots import MAX_PICTURED
 
 GRADING_SHARE = 1 / 40  # of the time that training takes
 FREE_GRADING = 25_600_000  # training steps' worth for a setting, however short the job: about 50 ms
 FREE_SETTINGS = 4  # a larger grid has no more in all
+PICTURES = 12_800_000  # training steps' worth that the share keeps back for a setting's pictures
 TYPICAL_EPISODE, LONG_EPISODE = 50, 1000  # guesses, in steps
 LEAST_EARLY, VISITS = 1000, 10  # little is learned in fewer steps, or with fewer steps for each cell of the table
-MAX_SNAPSHOTS, FREE_SNAPSHOTS = 8, 16  # for a setting; and for a job, however short
+MAX_SNAPSHOTS, FREE_SNAPSHOTS = 8, 8  # for a setting; and for a job, however short
 SNAPSHOT_STEPS = 500_000_000  # of training that pay for drawing one more
 
 
@@ -37,11 +39,12 @@ class Schedule:
             halves = (regular[1] >> k for k in itertools.count(1))
             self.early = sorted(itertools.takewhile(lambda point: point >= least, halves))
 
-        budget = max(steps * GRADING_SHARE, 0 if live else _free_grading(config, grader, steps))
+        budget = steps * GRADING_SHARE  # for each run
+        if not live:  # whose steps are so slow that nothing is free, and pictures do not count
+            budget = max(budget - PICTURES / config.seeds, _free_grading(config, grader, steps))
         affordable = max(int(budget // grader.cost) - 1, 0)  # beside the final grades
-        # Untrained runs are alike, so they cost little to grade, unless each has to play episodes.
-        start = [0] if self.count > 1 and (affordable or not grader.player) else []
-        if start and grader.player:
+        start = [0] if self.count > 1 and (affordable or not live) else []
+        if affordable and grader.player:  # with a model, untrained runs are alike and cost little to grade
             affordable -= 1
         candidates = self.early + regular[1:-1] if self.count > 1 else []
         graded = start + _spread_by_ratio(candidates, last, affordable)
@@ -51,6 +54,7 @@ class Schedule:
 
         paid_for = FREE_SNAPSHOTS // len(grader.settings) + steps * config.seeds // SNAPSHOT_STEPS
         self.snapshots = set(_spread_evenly(graded[1:] or graded, min(max(paid_for, 1), MAX_SNAPSHOTS)))
+        self.pictured = min(len(grader.settings), MAX_PICTURED if paid_for else FREE_SNAPSHOTS)  # the first settings
 
     def next_regular(self, after: int) -> int:
         """These are evenly spaced. Where the last tick is unknown, they lie ever further apart."""
@@ -68,9 +72,7 @@ class Schedule:
 
 def _free_grading(config: Config, grader: Grader, steps: int) -> float:
     """What a short job may spend on grading a run, in training steps. It is too little for anyone to wait for."""
-    seeds = max(config.seeds, 64)
-    share_of_grid = max(FREE_SETTINGS * FREE_GRADING / (seeds * len(grader.settings)), 2 * steps * GRADING_SHARE)
-    free = min(FREE_GRADING / seeds, share_of_grid)
+    free = FREE_GRADING / max(config.seeds, 64) * min(1, FREE_SETTINGS / len(grader.settings))
     return min(free, steps / 4) if grader.player else free  # the steps of tensor dynamics can be slow
 
 

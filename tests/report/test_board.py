@@ -148,7 +148,7 @@ def test_every_band_has_its_edges_at_every_point(page):
     categories = {each["title"]: each["chart"] for each in page.get("plugin/custom_scalars/layout")["category"]}
     titles = [chart["title"] for chart in categories["windy_gridworld"]]
     assert len(set(titles)) == len(titles)
-    assert titles[-1] == "greedy_return and its optimum"
+    assert titles[0] == "greedy_return and its optimum"
     bands = [chart["margin"]["series"][0] for chart in categories["windy_gridworld"] if "margin" in chart]
     assert len(bands) > 5
     for band in bands:
@@ -158,7 +158,7 @@ def test_every_band_has_its_edges_at_every_point(page):
 
 def test_pictures_follow_the_training(page):
     images = page.wait_for(LAKE, 20_000)
-    assert [image["step"] for image in images] == [1000, 2000, 4000, 8000, 12_000, 16_000, 20_000]
+    assert [image["step"] for image in images] == [1000, 4000, 8000, 16_000, 20_000]
     files = [page.read("plugin/images/individualImage", **dict(urllib.parse.parse_qsl(i["query"]))) for i in images]
     assert len({Image.open(io.BytesIO(file)).tobytes() for file in files}) == len(files)
 
