@@ -21,6 +21,7 @@ from rltorch.training.monitor import SPEED, Monitor
 
 def result(monitor: Monitor, problem: Problem, finished: bool, **facts: Any) -> Result:
     config, driver, grader = monitor.config, monitor.driver, monitor.grader
+    problem = replace(problem, observations=problem.observations.trimmed())  # grading may meet more of them
     agent, shape, states = driver.blueprint.agent, (monitor.settings, config.seeds), problem.observations.used
     q, v = torch.empty(driver.runs, states, driver.env.n_actions), torch.empty(driver.runs, states)
     actions, visited = torch.empty_like(v, dtype=torch.int32), torch.empty_like(v, dtype=torch.bool)

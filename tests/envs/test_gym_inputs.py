@@ -140,3 +140,19 @@ def test_a_forgotten_mask_is_named():
 
     with pytest.raises(rltorch.UserError, match=r"forbids\. Set env\.action_mask=true"):
         rltorch.train(env=Strict, steps=100, seeds=1)
+
+
+class Tickets(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return f"ticket {self.np_random.integers(1000)}", {}
+
+    def step(self, action):
+        return "done", 1.0, True, False, {}
+
+
+def test_grading_may_meet_observations_that_training_did_not():
+    result = rltorch.train(env=Tickets, seeds=1, steps=10, **{"env.model": "live"})
+    assert result.q.shape[2] == result.observation_space.size == len(result.acts)
