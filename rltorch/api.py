@@ -2,6 +2,7 @@
 
 import os
 import warnings
+import weakref
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +16,10 @@ from rltorch.errors import UserError
 from rltorch.exact.mdp import MDP
 from rltorch.results import result as results
 from rltorch.results.result import Result
+from rltorch.training import earlier, job
 from rltorch.training import folder as folders
-from rltorch.training import job
+
+CONFIGS: dict[int, schema.Config] = {}  # by the id of a result that this process made
 
 
 def train(*words: str, progress: bool = False, **keys: Any) -> Result:
@@ -31,7 +34,16 @@ def train(*words: str, progress: bool = False, **keys: Any) -> Result:
     given = as_values(words, keys)
     if "experiment" in given:
         raise UserError("An experiment is several jobs. Run it with rltorch.experiment(NAME).")
-    return job.run(compose.build(given), say=print if progress else lambda _: None, warn=warn, progress=progress)
+    launch = compose.build(given)
+    result = job.run(launch, say=print if progress else lambda _: None, warn=warn, progress=progress)
+    return remember(result, launch.config)
+
+
+def remember(result: Result, config: schema.Config) -> Result:
+    """Keep its config while the result lives. That may hold Python objects, which the result only names."""
+    CONFIGS[id(result)] = config
+    weakref.finalize(result, CONFIGS.pop, id(result), None)
+    return result
 
 
 def load(folder: str | os.PathLike[str] | None = None, verify: bool = True, **keys: Any) -> Result:
@@ -110,7 +122,7 @@ def as_values(words: tuple[str, ...], keys: Mapping[str, Any]) -> Values:
     if isinstance(keys.get("env"), Mapping) and not all(isinstance(key, str) for key in keys["env"]):
         raise UserError("env takes a P dict as rltorch.MDP.from_dict(P, start=0).")
     given = overrides.as_values(overrides.parse(words)) | {
-        k: v if k.startswith("env.kwargs.") else _builtin(v) for k, v in overrides.flatten(keys).items()
+        key: _as_value(key, value) for key, value in overrides.flatten(keys).items()
     }
     env, algo = given.get("env"), given.get("algo")
     if isinstance(env, MDP):
@@ -122,6 +134,12 @@ def as_values(words: tuple[str, ...], keys: Mapping[str, Any]) -> Values:
     if callable(algo) and not isinstance(algo, type):
         given |= {"algo": "custom", "algo.bootstrap": algo}
     return given
+
+
+def _as_value(key: str, value: Any) -> Any:
+    if key == "init" and not isinstance(value, str | os.PathLike | None):
+        return earlier.Start.of(value)
+    return value if key.startswith("env.kwargs.") else _builtin(value)
 
 
 def _copier(env: Any) -> Any:

@@ -4,9 +4,10 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from rltorch import hydra_app, terminal
-from rltorch.config import groups, paths, plugins
+from rltorch.config import groups, overrides, paths, plugins
 from rltorch.errors import UserError
 from rltorch.terminal import say, warn
 
@@ -18,6 +19,9 @@ USAGE = """Train tabular reinforcement learning on many seeds at once.
   rltorch experiment=cliff                                  a figure from the literature
   rltorch resume=FOLDER                                     finish a stopped job, sweep or experiment
   rltorch compare FOLDER... [metric=NAME] [out=FOLDER]      compare finished runs
+  rltorch tune env=frozen_lake_8x8                          search the keys that are not set
+  rltorch play FOLDER [episodes=N] [gif=PATH]               the policy on fresh episodes
+  rltorch export FOLDER [out=FILE.py]                       the policy as a file that needs only NumPy
   tensorboard --logdir runs                                 look at the curves
 
 In a checkout, `python train.py` is the same command. --cfg job prints the composed config,
@@ -39,8 +43,50 @@ def compare(arguments: list[str]) -> None:
     say(f"{comparison.compare(*folders, metric=options.get('metric'), out=out)}\nTables and figures: {out}")
 
 
+def tune(arguments: list[str]) -> None:
+    given = overrides.as_values(overrides.parse(arguments))
+    groups.check_keys(given)
+    if given.get("out") is None:
+        given["out"] = str(paths.fresh("tune"))
+    from rltorch.report.summary import table
+    from rltorch.tuning.tune import run
+
+    result, command = run(given, say, warn, progress=True)
+    say(f"{table(result)}\nResults: {result.folder}\nTo repeat it:\n{command}")
+
+
+def play(arguments: list[str]) -> None:
+    folder, keys = _folder_and_keys("play", arguments)
+    from rltorch.playing.play import play
+
+    say(str(play(folder, **keys)))
+
+
+def export(arguments: list[str]) -> None:
+    folder, keys = _folder_and_keys("export", arguments)
+    if unknown := sorted(keys.keys() - {"out", "setting", "run"}):
+        raise UserError(f"export has no key {unknown[0]}. It takes out, setting and run.")
+    from rltorch.api import load
+    from rltorch.playing.play import chosen_run
+
+    result = load(folder)
+    policy = result.policy(*chosen_run(result, keys.get("setting"), keys.get("run")))
+    beside = folder if folder.is_dir() else folder.parent
+    say(f"Policy: {policy.export(keys.get('out') or beside / 'policy.py')}")
+
+
+def _folder_and_keys(command: str, arguments: list[str]) -> tuple[Path, overrides.Values]:
+    """The folder comes first, since the name of a sweep's job holds = too."""
+    if not arguments:
+        raise UserError(f"Name a run folder: rltorch {command} FOLDER.")
+    folder = Path(arguments[0]).expanduser()
+    if not folder.exists():
+        raise UserError(f"{folder} does not exist. Name a run folder first: rltorch {command} FOLDER.")
+    return folder, overrides.as_values(overrides.parse(arguments[1:]))
+
+
 # Each takes the arguments after its name, and has a line in USAGE. Any other command line trains.
-SUBCOMMANDS: dict[str, Callable[[list[str]], None]] = {"compare": compare}
+SUBCOMMANDS: dict[str, Callable[[list[str]], None]] = {"compare": compare, "tune": tune, "play": play, "export": export}
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """What training returns, and what `result.pt` holds."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from rltorch.errors import UserError
 from rltorch.metrics.catalog import CATALOG
 from rltorch.results import format_1, storage
 from rltorch.results.curves import Curve, episode_curves
+from rltorch.results.policy import Policy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -106,7 +107,7 @@ class Result:
             return setting, int(score[setting].argmax())
         return divmod(int(score.argmax()), score.shape[1])
 
-    def policy(self, setting: int | None = None, seed: int | None = None) -> Callable[..., Any]:
+    def policy(self, setting: int | None = None, seed: int | None = None) -> Policy:
         """A function from a raw observation to an action, for the best run or the one named.
 
         Where masks are not a function of the observation, pass the environment's `info` too.
@@ -114,25 +115,12 @@ class Result:
         if not (0 <= (setting or 0) < self.q.shape[0] and 0 <= (seed or 0) < self.q.shape[1]):
             raise UserError(f"This result has {self.q.shape[0]} settings and {self.q.shape[1]} seeds, numbered from 0.")
         run = self.best(setting) if seed is None else (setting or 0, seed)
-        actions, q = self.actions[run].tolist(), self.q[run].clone()
-        if min(actions) < 0:
+        if self.actions[run].min() < 0:
             raise UserError(
                 "This run learned only V, and without a model V gives no policy. Use an agent that learns Q."
             )
-
-        def act(observation: Any, info: Mapping[str, Any] | None = None) -> Any:
-            try:
-                state = self.observation_space.index(observation)
-            except spaces.Outside as error:
-                raise UserError(
-                    f"{observation!r} is not an observation of this environment, which needs {error}."
-                ) from None
-            action = actions[state]
-            if info and self.config.get("env.action_mask"):
-                action = int(torch.where(torch.as_tensor(info["action_mask"]) != 0, q[state], -torch.inf).argmax())
-            return self.action_space.value(action)
-
-        return act
+        q = self.q[run].numpy().copy() if self.config.get("env.action_mask") else None
+        return Policy(self.observation_space, self.action_space, self.actions[run].numpy().copy(), q)
 
     def setting_label(self, setting: int) -> str:
         return setting_label(self.label, self.config, self.settings[setting])

@@ -18,7 +18,7 @@ from rltorch.envs.problem import Problem
 from rltorch.errors import Interrupted, UserError, out_of_memory
 from rltorch.results.result import Result, load
 from rltorch.results.storage import WriteError
-from rltorch.training import defaults, resources, setup
+from rltorch.training import defaults, earlier, resources, setup
 from rltorch.training.folder import CHECKPOINT, RunFolder, SpareFolder, set_aside
 from rltorch.training.signals import Signals
 from rltorch.training.trainer import Trainer
@@ -31,6 +31,7 @@ _ONE_AT_A_TIME = threading.RLock()  # a job sets PyTorch's threads and the globa
 
 def run(launch: Launch, say: Say, warn: Say, progress: bool = False) -> Result:
     """`say` gets what a user may like to know, and `warn` what they should."""
+    launch = _past_its_start(launch)
     folder = RunFolder(launch) if launch.out or launch.resume else SpareFolder(launch)
     with folder, _prepared(launch, folder) as (problem, threads):
         if launch.config.algo.code is None:
@@ -82,7 +83,7 @@ def finish(launch: Launch, say: Say, warn: Say, progress: bool = False) -> Resul
 
 def recover(launch: Launch) -> Result:
     """What a checkpoint holds, as an unfinished result. Nothing is written."""
-    launch = launch._replace(config=replace(launch.config, device="cpu"))
+    launch = _past_its_start(launch._replace(config=replace(launch.config, device="cpu")))
     folder = RunFolder(launch)
     folder.read()
     with (
@@ -94,13 +95,27 @@ def recover(launch: Launch) -> Result:
         return replace(trainer.result(finished=False), folder=launch.resume)
 
 
+def _past_its_start(launch: Launch) -> Launch:
+    """A checkpoint replaces the table that a run began with, so the source of that may have gone."""
+    if launch.config.init is None or not (launch.resume and (launch.resume / CHECKPOINT).exists()):
+        return launch
+    return launch._replace(config=replace(launch.config, init=earlier.Start(launch.config.plain()["init"])))
+
+
 @contextmanager
 def _prepared(launch: Launch, folder: RunFolder) -> Iterator[tuple[Problem, int]]:
     """The problem, and how many threads to train it with."""
     config = launch.config
-    with _ONE_AT_A_TIME, _within_memory(), _plain_torch() as threads, seeded_globals(config.seed):
+    with isolated(config) as threads:
         env = replace(config.env, model="live") if folder.was_live() else config.env
-        yield envs.load(env, config.seed), config.threads or threads
+        yield envs.load(env, config.seed), threads
+
+
+@contextmanager
+def isolated(config: Config) -> Iterator[int]:
+    """The conditions under which environments are made and stepped. Yields how many threads to use."""
+    with _ONE_AT_A_TIME, _within_memory(), _plain_torch() as threads, seeded_globals(config.seed):
+        yield config.threads or threads
 
 
 def _train(trainer: Trainer, folder: RunFolder, progress: bool) -> Result:

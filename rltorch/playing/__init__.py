@@ -1,0 +1,1 @@
+"""Using a learned policy: playing fresh episodes, and filming one."""

@@ -1,0 +1,1 @@
+"""Searching for good settings of the keys that a user left unset."""
