@@ -59,8 +59,11 @@ if TYPE_CHECKING:
     from rltorch.exact.mdp import MDP
     from rltorch.experiments import experiment
     from rltorch.metrics.views import Runs
+    from rltorch.playing.play import Playback, play
     from rltorch.report.comparison import Comparison, compare
+    from rltorch.results.policy import Policy
     from rltorch.results.result import Result
+    from rltorch.tuning.tune import tune
 
 
 @cache
