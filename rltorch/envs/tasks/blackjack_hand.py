@@ -1,6 +1,9 @@
 """Blackjack from one hand: by default Sutton and Barto's Example 5.4, a soft 13 against a 2."""
 
+from itertools import product
 from typing import Annotated
+
+import numpy as np
 
 from rltorch.config.checks import whole
 from rltorch.envs.finite import blackjack
@@ -9,6 +12,7 @@ from rltorch.errors import UserError
 from rltorch.exact.mdp import MDP
 
 GAMMA = 1
+OBSERVATIONS = list(product(range(32), range(11), range(2)))  # Gymnasium's: the sum, the dealer's card, a usable ace
 
 
 def build(
@@ -18,9 +22,12 @@ def build(
 ) -> tuple[MDP, Layout]:
     if soft and total < 12:
         raise UserError(f"env.total={total} cannot count an ace as 11. Give env.soft=false, or a total from 12.")
-    return blackjack.model(natural=False, sab=True, first=(total, dealer, soft)), blackjack.layout()
+    game = blackjack.model(natural=False, sab=True, first=(total, dealer, soft))
+    state, action = np.divmod(game.pair.numpy(), game.n_actions)
+    outcomes = (state, action, game.next_state, game.probability, game.reward, game.terminated)
+    return MDP(*outcomes, start=game.start, states=OBSERVATIONS, seen_as=game.seen_as), blackjack.layout()
 
 
-def stick_from_20(state: int) -> int:
+def stick_from_20(observation: tuple[int, int, int]) -> int:
     """The policy that the example evaluates, for `algo.policy`."""
-    return int(blackjack.sticking_from(20)[state])
+    return blackjack.STICK if observation[0] >= 20 else blackjack.HIT
