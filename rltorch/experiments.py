@@ -2,6 +2,7 @@
 
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from rltorch import api
 from rltorch.config import compose, groups, overrides, paths
 from rltorch.config.overrides import Values
 from rltorch.errors import UserError
-from rltorch.report import comparison, figures
+from rltorch.report import comparison, derived, figures, preset_panels
 from rltorch.report.pooling import Entry
 from rltorch.results.result import Result, load
 from rltorch.sweeps import Batch, job_keys
@@ -23,7 +24,11 @@ PANELS: dict[str, Any] = {
     "values": figures.StateValues,
     "maps": figures.Maps,
     "round": figures.Round,
+    "spliced": preset_panels.Spliced,
+    "valleys": preset_panels.Valleys,
+    "winners": preset_panels.Winners,
 }
+MAX_PRINTED = 40  # settings. The files hold them all
 
 
 def experiment(name: str | os.PathLike[str] | None = None, *words: str, **keys: Any) -> dict[str, Result]:
@@ -65,9 +70,12 @@ def run(preset: Any, given: Values, say: job.Say, warn: job.Say, progress: bool 
     with batch.held() if batch else nullcontext():
         results = {}
         for label, launch in zip(preset["jobs"], launches, strict=True):
-            results[label] = result = job.finish(launch, say, warn, progress)
+            result = job.finish(launch, say, warn, progress)
             if result.folder:  # from the file, whose tensors take no memory until they are read
-                results[label] = load(result.folder, verify=False)
+                result = load(result.folder, verify=False)
+            for name, spec in preset.get("derived", {}).items():
+                result = derived.added(result, name, **spec)
+            results[label] = result
         metric = keys.get("metric") or preset.get("metric")
         _report(preset, list(results.values()), metric, batch.folder if batch else None, say)
     return results
@@ -79,17 +87,26 @@ def _check(preset: Any) -> None:
             "An experiment needs `jobs:`, with a line of keys under each label. "
             "For an ordinary Hydra experiment, begin the file with # @package _global_."
         )
-    if unknown := preset.keys() - {"about", "common", "jobs", "metric", "figure", "panels"}:
+    if unknown := preset.keys() - {"about", "common", "jobs", "derived", "metric", "figure", "panels"}:
         raise UserError(f"An experiment has no part called {min(unknown)}. Put keys for every job under `common:`.")
     if any(panel.get("kind") not in PANELS for panel in preset.get("panels", ())):
         raise UserError(f"Each panel of an experiment needs a kind: one of {', '.join(PANELS)}.")
+    specs = preset.get("derived", {})
+    if not isinstance(specs, dict) or not all(map(_is_derivation, specs.values())):
+        raise UserError(
+            f"Write each derived metric as NAME: {{kind: KIND, of: METRIC}}. The kinds are {', '.join(derived.KINDS)}."
+        )
+
+
+def _is_derivation(spec: Any) -> bool:
+    return isinstance(spec, dict) and spec.keys() == {"kind", "of"} and str(spec["kind"]) in derived.KINDS
 
 
 def _report(preset: dict[str, Any], results: list[Result], metric: str | None, out: Path | None, say: job.Say) -> None:
     entries: list[Entry] = []
     for name, group in comparison.by_environment(results).items():
         compared = comparison.of_results(group, metric)
-        say(f"\n{compared}")
+        say(f"\n{_abridged(compared, out / name) if out else compared}")
         entries += compared.entries
         if out and preset.get("panels"):
             compared.write_tables(out / name)
@@ -103,6 +120,13 @@ def _report(preset: dict[str, Any], results: list[Result], metric: str | None, o
         say(f"The figure: {out / 'figure.png'}")
     elif out:
         say(f"Tables and figures: {out}")
+
+
+def _abridged(compared: comparison.Comparison, folder: Path) -> comparison.Comparison:
+    if len(compared.entries) <= MAX_PRINTED:
+        return compared
+    note = f"All {len(compared.entries):,} settings are in {folder / 'comparison.md'}."
+    return replace(compared, entries=[winner.entry for winner in compared.winners], notes=[*compared.notes, note])
 
 
 def _panel(

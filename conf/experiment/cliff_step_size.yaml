@@ -13,4 +13,4 @@ jobs:
   Expected SARSA, interim: algo=expected_sarsa seeds=50000 episodes=100
 figure: {size: [5.5, 4]}
 panels:
-  - {kind: sensitivity, metric: online_return, key: lr.alpha, colours: 3, axes: {title: Cliff walking, ylim: [-160, 0]}}
+  - {kind: sensitivity, metric: online_return, key: lr.alpha, axes: {title: Cliff walking, ylim: [-160, 0]}}

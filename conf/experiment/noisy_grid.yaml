@@ -9,5 +9,5 @@ jobs:
   Double Q, 1/n^0.8: algo=double_q lr=polynomial lr.power=0.8
 metric: reward_per_step
 panels:
-  - {kind: curves, metric: reward_per_step, colours: 2, optimum: 0.2, axes: {title: Reward, ylim: [-1.7, 0.3]}}
-  - {kind: curves, metric: start_value, colours: 2, axes: {title: Estimate}}
+  - {kind: curves, metric: reward_per_step, optimum: 0.2, axes: {title: Reward, ylim: [-1.7, 0.3]}}
+  - {kind: curves, metric: start_value, axes: {title: Estimate}}

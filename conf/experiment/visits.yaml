@@ -1,6 +1,6 @@
 about: |
   First- and every-visit averages both come to the policy's value. A state's last visit is the one after
-  which the episode never came back, so last-visit averages are too hopeful, most of all at the airline's hub.
+  which the episode never came back, so last-visit averages are too hopeful wherever episodes can return.
 common: algo=mc_eval steps=200000 seeds=64
 jobs:
   first visit, grid: env=gridworld algo.visit=first
