@@ -50,7 +50,6 @@ def _named(key: str) -> str:
 class Panel:
     _: KW_ONLY
     axes: dict[str, Any] = field(default_factory=dict)  # Matplotlib's: title, ylim, yscale and so on
-    colours: int | None = None  # presets still give it, but lines take their algorithm's colour
     lines: list[Any] = field(default_factory=list, init=False)
 
     def draw(self, ax: Axes) -> None:

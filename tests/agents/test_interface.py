@@ -147,8 +147,8 @@ def test_an_agent_an_environment_and_a_metric_come_from_outside_the_package(run_
     run_command("algo=mine:Shrunk algo.share=[0.5,1] env=mine:coin env.prize=8 metrics=[mine.bias] steps=500 out=run")
     result = rltorch.load("run")
     assert result.metrics["bias"].mean(1).tolist() == approx([-4, 0], abs=1e-4)
-    assert result.curves["bias"].y[1, 0, 0].item() == approx(-8 * 0.9**10)
-    assert len(result.curves["bias"].x) == 50
+    assert result.curves["bias"].y[1, 0, 1].item() == approx(-8 * 0.9**10)
+    assert len(result.curves["bias"].x) == 51
     assert rltorch.compare("run", metric="bias").winners[0].entry.params["algo.share"] == 1
 
 

@@ -72,8 +72,8 @@ def test_every_curve_covers_all_seeds():
 def test_curves_by_episode_hold_each_run_at_that_episode():
     keys = {"algo": "mc_eval", "env": "random_walk", "seeds": 5, "metrics": ["v_error"]}
     curve = rltorch.train(episodes=20, log_points=10, **keys).curves["v_error"]
-    assert (curve.axis, curve.x.tolist()) == ("episode", list(range(2, 21, 2)))
-    assert torch.equal(curve.y[..., 2], rltorch.train(episodes=6, **keys).metrics["v_error"].float())
+    assert (curve.axis, curve.x.tolist()) == ("episode", list(range(0, 21, 2)))
+    assert torch.equal(curve.y[..., 3], rltorch.train(episodes=6, **keys).metrics["v_error"].float())
 
 
 @pytest.mark.parametrize("budget", [{"steps": 4000}, {"episodes": 4000}], ids=str)
@@ -107,7 +107,7 @@ def test_a_map_that_changes_is_graded_as_it_stands():
     result = rltorch.train(
         env=env, explore={"epsilon": 0.5}, steps=4000, seeds=2, log_points=8, metrics=["greedy_return"]
     )
-    assert result.curves["greedy_return"].y[0, :, [2, 7]].tolist() == [[-4, -2]] * 2
+    assert result.curves["greedy_return"].y[0, :, [3, 8]].tolist() == [[-4, -2]] * 2
     assert result.optimal[0]["greedy_return"] == -2
 
 

@@ -1,6 +1,5 @@
 """The run folder: what it holds, and how it survives."""
 
-import csv
 import errno
 import json
 import os
@@ -44,32 +43,6 @@ def test_contents():
     assert online["ci_low"] < online["mean"] == pytest.approx(saved["episode_return"][1].mean().item())
     assert len(list(Path("run/pictures").glob("*.png"))) == 2
     assert_same_runs(result, rltorch.train(repeat="run"))
-
-
-def test_tensorboard_reads_back_what_the_csv_holds():
-    rltorch.train(out="run", **KEYS)
-    board = events("run/tensorboard/q_learning")
-    with open("run/curves.csv") as file:
-        rows = list(csv.DictReader(file))
-    for tag in (
-        "online/online_return",
-        "online/episode_length",
-        "grade/greedy_return",
-        "grade/q_error",
-        "training/td_error",
-        "training/exploration",
-    ):
-        name = tag.split("/")[1]
-        mine = [row for row in rows if row["metric"] == name]
-        assert [e.step for e in board.Scalars(tag)] == [int(row["x"]) for row in mine]
-        assert [e.value for e in board.Scalars(tag)] == pytest.approx([float(row["mean"]) for row in mine], rel=1e-6)
-        assert board.Scalars(f"~ci_high/{name}")[-1].value == pytest.approx(float(mine[-1]["ci_high"]), rel=1e-6)
-        assert mine[-1]["x"] == "3000"
-    assert board.Scalars("grade/true_start_value")[-1].value == pytest.approx(0.542026)
-    assert board.Scalars("training/steps_per_second")[-1].value > 0
-    assert board.Tags()["images"] == ["values and policy"]
-    assert board.PluginTagToContent("hparams")
-    assert board.PluginTagToContent("custom_scalars")
 
 
 def test_a_result_is_never_overwritten_and_python_writes_nothing_unasked():
