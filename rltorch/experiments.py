@@ -57,6 +57,9 @@ def run(preset: Any, given: Values, say: job.Say, warn: job.Say, progress: bool 
         batch = Batch.reopen(resume, paths.EXPERIMENT, keys, out)
         preset, keys = batch.plan["preset"], batch.plan["keys"] | batch.changes
     _check(preset)
+    metric = keys.get("metric") or preset.get("metric")
+    if str(metric).removeprefix("-") in preset.get("derived", {}):  # which no job knows of
+        keys = {key: value for key, value in keys.items() if key != "metric"}
 
     jobs = []
     for k, (label, own) in enumerate(preset["jobs"].items()):
@@ -76,7 +79,6 @@ def run(preset: Any, given: Values, say: job.Say, warn: job.Say, progress: bool 
             for name, spec in preset.get("derived", {}).items():
                 result = derived.added(result, name, **spec)
             results[label] = result
-        metric = keys.get("metric") or preset.get("metric")
         _report(preset, list(results.values()), metric, batch.folder if batch else None, say)
     return results
 

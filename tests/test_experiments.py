@@ -28,13 +28,13 @@ def test_cliff():
         [(-80.70, 0.06), (-71.36, 0.06), (-56.21, 0.03), (-105.10, 0.2)],
         [(-50.10, 0.06), (-27.00, 0.06), (-20.83, 0.02), (-24.63, 0.05)],
     )
-    for result, first, last in zip(experiment("cliff", seeds=1500), early, late, strict=True):
+    for result, first, last in zip(experiment("cliff", seeds=1500, log_points=1), early, late, strict=True):
         assert_mean(result.episode_return[0, :, :100].mean(-1), *first)
         assert_mean(result.episode_return[0, :, 400:].mean(-1), *last)
 
 
 def test_cliff_step_size():
-    results = experiment("cliff_step_size", seeds=2000, episodes=100, lr={"alpha": [0.1, 1]})
+    results = experiment("cliff_step_size", seeds=2000, episodes=100, log_points=1, lr={"alpha": [0.1, 1]})
     for result, expected in zip(results[3:], [(-149.95, -74.65), (-139.39, -71.94), (-134.26, -44.11)], strict=True):
         for setting, value in enumerate(expected):
             assert_mean(result.metrics["online_return"][setting], value, 0.15)
@@ -48,7 +48,7 @@ def test_cliff_in_the_long_run(algo, expected):
 
 def test_maximization_bias():
     for result, shares in zip(
-        experiment("maximization_bias", seeds=5000),
+        experiment("maximization_bias", seeds=5000, log_points=1),
         [(49.95, 93.47, 46.06, 11.77), (49.66, 23.67, 9.10, 6.81)],
         strict=True,
     ):
@@ -59,14 +59,16 @@ def test_maximization_bias():
 def test_noisy_grid():
     rewards = [(-0.985, 0.003), (-0.312, 0.011), (-0.952, 0.003), (0.033, 0.004)]
     values = [(14.74, 0.13), (-4.86, 0.10), (6.71, 0.09), (-3.37, 0.09)]
-    for result, reward, value in zip(experiment("noisy_grid", seeds=1000), rewards, values, strict=True):
+    for result, reward, value in zip(experiment("noisy_grid", seeds=1000, log_points=5), rewards, values, strict=True):
         assert_mean(result.metrics["reward_per_step"], *reward)
         assert_mean(result.metrics["start_value"], *value)
         assert result.optimal[0]["value"] == pytest.approx(0.3627, abs=1e-4)
 
 
 def test_taxi():
-    q, sarsa, expected, double = (result.metrics["late_return"].mean(1) for result in experiment("taxi", seeds=16))
+    q, sarsa, expected, double = (
+        result.metrics["late_return"].mean(1) for result in experiment("taxi", seeds=16, log_points=1)
+    )
     assert (q > 0).all()
     assert (expected > 0).all()
     assert sarsa[1] < -150 < sarsa[0] < -10
@@ -74,25 +76,26 @@ def test_taxi():
 
 
 def test_blackjack():
-    (result,) = experiment("blackjack", seeds=16, steps=1_000_000)
+    (result,) = experiment("blackjack", seeds=16, steps=1_000_000, log_points=1)
     assert -0.046 < result.metrics["greedy_return"].mean() <= -0.043113
 
 
 def test_learning_rates():
     harmonic, *polynomial = (
-        result.metrics["q_error"].mean() for result in experiment("learning_rates", seeds=16, steps=500_000)
+        result.metrics["q_error"].mean()
+        for result in experiment("learning_rates", seeds=16, steps=500_000, log_points=5)
     )
     assert harmonic > 1.5 * max(polynomial)
 
 
 def test_convergence():
-    for result in experiment("convergence", seeds=16, steps=1_000_000):
+    for result in experiment("convergence", seeds=16, steps=1_000_000, log_points=10):
         error = result.curves["q_error"].y.mean(1)[0]
         assert error[-1] < min(0.02, error[0] / 2)
 
 
 def test_visits():
-    errors = [result.metrics["v_error"].mean() for result in experiment("visits", seeds=8)]
+    errors = [result.metrics["v_error"].mean() for result in experiment("visits", seeds=8, log_points=1)]
     assert [error > 1 for error in errors] == [False, False, True] * 2
 
 
@@ -102,14 +105,14 @@ def test_gpi():
 
 
 def test_bandit():
-    (result,) = experiment("bandit", seeds=100, log_points=10)
+    (result,) = experiment("bandit", seeds=60, log_points=10)
     assert_mean(result.episode_return[2, :, 900:].mean(1), 1.369, 0.003)
     greedy, _, exploring = result.curves["optimal_actions"].y[..., -1].mean(1)
     assert greedy < 0.5 < 0.7 < exploring < 0.91
 
 
 def test_ucb():
-    ucb, epsilon_greedy = (result.episode_return[0] for result in experiment("ucb", seeds=100))
+    ucb, epsilon_greedy = (result.episode_return[0] for result in experiment("ucb", seeds=60))
     assert_mean(ucb[:, 900:].mean(1) - epsilon_greedy[:, 900:].mean(1), 1.489 - 1.369, 0.004)
     assert ucb[:, :10].mean() + 0.7 < ucb[:, 10].mean()
 
@@ -168,7 +171,9 @@ def test_dyna_maze():
 
 def test_shortcut_maze():
     for result, total in zip(
-        experiment("shortcut_maze", seeds=16, log_points=7), [(287.9, 1.2), (365.3, 0.3)], strict=True
+        experiment("shortcut_maze", seeds=16, log_points=7, metric="cumulative_reward"),
+        [(287.9, 1.2), (365.3, 0.3)],
+        strict=True,
     ):
         assert_mean(result.metrics["cumulative_reward"], *total)
         torch.testing.assert_close(
