@@ -32,6 +32,7 @@ FIXED = {"explore.decay": "none", "explore.epsilon": 0.1, "q_init": 0, "lr.alpha
 def small_search(monkeypatch):
     monkeypatch.setattr(search, "ROUNDS", 2)
     monkeypatch.setattr(search, "MOST_SEEDS", 4)
+    monkeypatch.setattr(tune, "CANDIDATES", 40)
 
 
 def job(**keys):
@@ -88,9 +89,9 @@ def test_a_batch_of_candidates_scores_as_each_does_alone():
     ]
     assert list(Trials(keys, replace(config, gamma=(0.9, 0.99)), problem, 1, print).run(trials, 3)) == [2]
     for trial in trials:
-        alone = rltorch.train(**keys | trial.keys | {"seeds": 3, "first_run": 2, "log_points": 8})
+        alone = rltorch.train(**keys | trial.keys | {"seeds": 3, "first_run": 2, "log_points": 5})
         assert torch.equal(trial.scores[0][:, 0], alone.metrics["greedy_return"][0])
-        moves = alone.curves["start_value"].y[0, :, -7:].double().diff().abs().mean(-1)
+        moves = alone.curves["start_value"].y[0, :, -5:].double().diff().abs().mean(-1)
         assert torch.equal(trial.scores[0][:, -1], -moves)
 
 
@@ -109,7 +110,7 @@ def test_it_solves_a_lake_that_the_defaults_cannot_and_its_command_repeats(monke
     run([*shlex.split(printed[-1]), "out=again"])
     assert_same_runs(tuned, rltorch.load("again"))
     tried = list(csv.DictReader(Path("tuned/tuning.csv").read_text().splitlines()))
-    assert [row["seeds"] for row in tried] == ["8"] * 30 + ["4"] * 120
+    assert [row["seeds"] for row in tried] == ["8"] * 8 + ["4"] * 32
 
 
 @pytest.mark.parametrize(("metric", "epsilon"), [("online_return", 0.01), ("-online_return", 1)])
@@ -164,9 +165,9 @@ class Quarter(rltorch.Environment):
 
 def test_bins_are_searched_where_none_are_given(monkeypatch):
     monkeypatch.setattr(search, "ROUNDS", 1)
-    monkeypatch.setattr(search, "STEPS_A_CELL", 300)
+    monkeypatch.setattr(search, "STEPS_A_CELL", 400)
     result = rltorch.tune(env=Quarter, steps=5000, seeds=2, **FIXED)
-    assert result.config["env.bins"] in ([4], [8])
+    assert result.config["env.bins"] == [4]
     assert result.score() == 1
 
 
@@ -176,6 +177,8 @@ def test_other_bins_fit_the_budget():
 
 def test_a_live_environment_gets_a_small_budget(monkeypatch):
     monkeypatch.setattr(tune, "LIVE_STEPS", 200)
+    monkeypatch.setattr(search, "MOST_SEEDS", 1)
+    monkeypatch.setattr(search, "ROUNDS", 1)
     keys = {"env.model": "live", "lr": "constant", "eval_episodes": 1}
     result = rltorch.tune(env="frozen_lake", out="run", **keys)
     assert (result.config["steps"], result.config["seeds"]) == (200, tune.LIVE_SEEDS)

@@ -19,10 +19,11 @@ from rltorch.envs.problem import Problem
 from rltorch.errors import UserError
 from rltorch.results.result import Result
 from rltorch.training import setup
+from rltorch.training.schedule import Schedule
 from rltorch.tuning.space import distinct
 
 BATCH_CELLS = 2**25  # of all the tables that train at once
-POINTS, LATE = 8, 0.25  # on the curves that break ties, and the share of training after which they count
+POINTS = 5  # on the curves that break ties
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,7 @@ class Trials:
     def _train(self, config: Config, problem: Problem) -> Result | None:
         """None if every setting diverges."""
         with closing(setup.trainer(config, problem, self.threads)) as trainer:
+            _grade_late(trainer.monitor.schedule)
             trainer.compile(self.warn)
             try:
                 for _ in trainer.run():
@@ -142,18 +144,15 @@ class Trials:
             self.lower_is_better = result.lower_is_better(self.metric)
         sign, missing = -1 if self.lower_is_better else 1, torch.full_like(result.metrics["steps"], math.nan)
 
-        def late(name: str) -> Tensor:
-            if name not in result.step_curves:
-                return missing[..., None]
-            curve = result.step_curves[name]
-            return curve.y[..., curve.x >= LATE * curve.x[-1]].double()
+        def curve(name: str) -> Tensor:
+            return result.step_curves[name].y.double() if name in result.step_curves else missing[..., None]
 
         scores = [
             sign * result.metrics.get(self.metric, missing),
             result.metrics.get("greedy_return", missing),
-            sign * late(self.metric).nanmean(-1),
-            late("exploration").nanmean(-1),
-            -late("start_value").diff().abs().nanmean(-1),
+            sign * curve(self.metric).nanmean(-1),
+            curve("exploration").nanmean(-1),
+            -curve("start_value").diff().abs().nanmean(-1),
         ]
         return torch.stack(scores, -1).masked_fill(result.metrics["steps"].isnan()[..., None], math.nan)
 
@@ -166,6 +165,15 @@ def ranking_metric(result: Result, config: Config) -> str:
     """
     has_value = bool(result.optimal) and "greedy_value" in result.metrics and len(config.gamma) == 1
     return "greedy_value" if has_value and config.metric is None else result.headline
+
+
+def _grade_late(schedule: Schedule) -> None:
+    """Spend on the last points what a job spends on early ones and pictures. A quick start says little of the end."""
+    regular = [schedule.next_regular(0)]
+    while len(regular) < POINTS - 1:
+        regular.append(schedule.next_regular(regular[-1]))
+    schedule.graded = set(regular[::-1][: len(schedule.graded)])
+    schedule.early, schedule.snapshots = [], set()
 
 
 def _choices(keys: Values) -> dict[str, Any]:
