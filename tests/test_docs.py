@@ -30,7 +30,7 @@ def test_examples_run(page, monkeypatch, capsys):
                 monkeypatch.setattr(sys, "argv", shlex.split(line.replace("python train.py", "rltorch"), comments=True))
                 main()
                 printed = capsys.readouterr()
-                assert "mean [95% interval]" in printed.out
+                assert ("Policy: " if "export" in line else "mean [95% interval]") in printed.out
                 assert "eagerly" not in printed.err
 
 
