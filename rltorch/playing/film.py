@@ -1,6 +1,8 @@
 """One episode of a Gymnasium environment as a GIF."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from rltorch.results import storage
 
 MOST_STEPS = 500
 LAST_FRAME_MS = 1000
+HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
 
 
 class CannotRender(UserError):
@@ -24,9 +27,20 @@ def renders(env: Instance) -> bool:
     return "rgb_array" in env.env.metadata.get("render_modes", ())
 
 
+@contextmanager
+def _headless() -> Iterator[None]:
+    """Or else pygame complains on a machine with no screen or sound card."""
+    added = HEADLESS.keys() - os.environ.keys()
+    os.environ.update({name: HEADLESS[name] for name in added})
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+@_headless()
 def record(env: Instance, choose: episodes.Chooser, seed: int, path: Path) -> None:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # or else a machine with no sound card fills the terminal
     env.env.unwrapped.render_mode = "rgb_array"
     steps = islice(episodes.real(env, choose, env.reset(seed)), MOST_STEPS)
     try:
