@@ -3,7 +3,7 @@ about: |
   where the noise of SARSA's sampled action ruins SARSA's long-run return.
 common: >-
   env=cliff_walking explore.epsilon=0.1 lr.alpha=[0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1]
-  log_points=12 checkpoint_every=null
+  log_points=1 checkpoint_every=null
 jobs:
   Q-learning, asymptotic: algo=q_learning seeds=10 episodes=100000
   SARSA, asymptotic: algo=sarsa seeds=10 episodes=100000

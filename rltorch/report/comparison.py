@@ -285,6 +285,8 @@ def of_results(results: list[Result], metric: str | None = None) -> Comparison:
         else [(contenders[0], other) for other in contenders[1:]]
     )
     notes = []
+    if lost := sum(not entry.exact and np.isnan(entry.metric("steps")).all() for entry in entries):
+        notes.append(f"The values diverged in {lost:,} of the settings, which have no metrics.")
     if repeats:
         notes.append(f"{repeats:,} runs were given more than once. Each counts once.")
     if any(len(entry.runs) == 1 and not entry.exact for entry in entries):

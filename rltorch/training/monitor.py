@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -21,6 +20,7 @@ from rltorch.results.snapshots import Snapshot
 from rltorch.training import estimates
 from rltorch.training.driver import Driver
 from rltorch.training.schedule import Schedule
+from rltorch.training.threads import in_parallel
 
 FLUSH_TICKS = 2**18  # float32 tallies lose little over this many
 SPEED = "steps_per_second"
@@ -212,9 +212,7 @@ class Monitor:
             for base in range(0, self.driver.runs, seeds)
             for first in range(0, seeds, chunk)
         ]
-        threads = 1 if self.grader.player or self.grader.by_seed else min(self.threads, len(chunks))
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            parts = list((pool.map if threads > 1 else map)(one, chunks))
+        parts = in_parallel(one, chunks, 1 if self.grader.player or self.grader.by_seed else self.threads)
         grades: Grades = {}
         for runs, part in zip(chunks, parts, strict=True):
             for name, grade in part.items():

@@ -17,8 +17,9 @@ def on_training(result: Result, monitor: Monitor) -> Iterator[str]:
     blueprint, metrics, horizon = monitor.driver.blueprint, result.metrics, result.config["horizon"]
     if not monitor.saw_reward():
         yield f"No run ever saw a reward, so nothing was learned. {_cure(monitor.config)}"
-    for setting in monitor.diverged.nonzero()[:, 0].tolist():
-        yield f"The values of {result.setting_label(setting)} diverged, so it was stopped and has no metrics."
+    if lost := monitor.diverged.nonzero()[:, 0].tolist():
+        others = f", as did those of {len(lost) - 1:,} more settings" if len(lost) > 1 else ""
+        yield f"The values of {result.setting_label(lost[0])} diverged{others}. Such a setting stops, with no metrics."
     yield from blueprint.agent.remarks(metrics)
     if unknown := int((result.v.isnan() & ~result.unreachable)[~monitor.diverged].any(1).any(0).sum()):
         yield f"{unknown:,} states were never visited in some run. Their values there are unknown (NaN)."

@@ -293,6 +293,7 @@ def test_a_setting_that_diverges_is_marked_and_the_others_finish():
         assert any("algo.factor=1000 diverged" in note for note in result.notes)
         assert torch.equal(result.q[0], rltorch.train(**keys, **budget, **{"algo.factor": 0.5}).q[0])
         assert result.best()[0] == 0
+        assert "diverged in 1 of the settings" in str(rltorch.compare(result))
     with pytest.raises(rltorch.UserError, match="stopped being finite"):
         rltorch.train(**keys, **{"algo.factor": 1000})
 
