@@ -1,3 +1,4 @@
+import signal
 import sys
 import tempfile
 
@@ -12,6 +13,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 torch.set_num_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for a job in the background
 
 
 @pytest.fixture(autouse=True)

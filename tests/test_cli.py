@@ -184,7 +184,7 @@ def test_a_crash_in_the_users_environment_shows_their_traceback():
         "        self.days += 1\n"
         "        return 0, 1 / (300 - self.days), False, False, {}\n"
     )
-    done = cli("env=gym", "env.id=shop:Shop", "seeds=2", "out=run")
+    done = cli("env=gym", "env.id=shop:Shop", "seeds=2", "log_points=1", "out=run")
     assert done.returncode == 1
     assert 'shop.py", line 8' in done.stderr
     assert rltorch.load("run").steps == 2 * 299

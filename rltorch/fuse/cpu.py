@@ -15,7 +15,7 @@ from rltorch.fuse.emit import Plan
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.native import NativeLoop, module
 
-CACHE_BYTES = 600_000  # what a block's tables can count on, of a second-level cache
+CACHE_BYTES = 500_000  # what a block's tables can count on, of a second-level cache
 SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)
 
 

@@ -12,16 +12,19 @@ from scipy import stats
 import rltorch
 from rltorch.envs.base import Position
 from rltorch.envs.finite.table_env import TableEnv
+from rltorch.envs.variants import Variants
 from rltorch.fuse import rng
 
 CPU = torch.device("cpu")
 
 
+def stepper(mdp):
+    return TableEnv(Variants([mdp]), mdp.n_states, CPU)
+
+
 def step(mdp, states, actions):
     states, actions = torch.tensor(states, dtype=torch.int32), torch.tensor(actions, dtype=torch.int32)
-    move = TableEnv(mdp, None, CPU).step(
-        Position(states, states), actions, states, rng.Draws(torch.arange(len(states)).int())
-    )
+    move = stepper(mdp).step(Position(states, {}), actions, states, rng.Draws(torch.arange(len(states)).int()))
     return list(zip(move.arrived.state.tolist(), move.reward.tolist(), move.terminated.tolist(), strict=True))
 
 
@@ -61,7 +64,8 @@ def test_the_cliff_does_not_terminate():
 @pytest.mark.parametrize("env", ["taxi", "blackjack"])
 def test_starts_follow_their_distribution(env):
     mdp = rltorch.make_mdp(env)
-    starts = TableEnv(mdp, None, CPU).first(rng.Draws(torch.arange(300_000).int())).key
+    env, counter = stepper(mdp), torch.arange(300_000).int()
+    starts = env.row(env.first(counter, rng.Draws(counter)))
     counts, possible = torch.bincount(starts, minlength=mdp.n_states), mdp.start > 0
     assert stats.chisquare(counts[possible], mdp.start[possible] * len(starts)).pvalue > 1e-3
 
