@@ -10,13 +10,13 @@ from rltorch.config.schema import Config
 from rltorch.metrics.grader import Grader
 from rltorch.results.snapshots import MAX_PICTURED
 
-GRADING_SHARE = 1 / 40  # of the time that training takes
+GRADING_SHARE = 1 / 60  # of the time that training takes
 FREE_GRADING = 25_600_000  # training steps' worth for a setting, however short the job: about 50 ms
 FREE_SETTINGS = 4  # a larger grid has no more in all
 PICTURES = 12_800_000  # training steps' worth that the share keeps back for a setting's pictures
 TYPICAL_EPISODE, LONG_EPISODE = 50, 1000  # guesses, in steps
 LEAST_EARLY, VISITS = 1000, 10  # little is learned in fewer steps, or with fewer steps for each cell of the table
-MAX_SNAPSHOTS, FREE_SNAPSHOTS = 8, 8  # for a setting; and for a job, however short
+MAX_SNAPSHOTS, FREE_SNAPSHOTS = 4, 8  # for a setting; and for a job, however short
 SNAPSHOT_STEPS = 500_000_000  # of training that pay for drawing one more
 
 
