@@ -9,6 +9,20 @@ class UserError(ValueError):
     """A mistake that the user can mend. The command line prints it without a traceback."""
 
 
+class Diverged(UserError):
+    """The values of every setting stopped being finite."""
+
+
+class NeedsBins(UserError):
+    """Observations or actions are floats, and this `key` is not set."""
+
+    key = "env.bins"
+
+
+class NeedsActionBins(NeedsBins):
+    key = "env.action_bins"
+
+
 class Interrupted(KeyboardInterrupt):
     """Training stopped on Ctrl-C or SIGTERM."""
 

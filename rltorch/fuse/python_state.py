@@ -96,7 +96,7 @@ class PythonState:
             yield from zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
             if _is_users(value):
                 yield from enumerate([value.__defaults__, value.__kwdefaults__, vars(value)])
-                for name in sorted(_names(value.__code__) & value.__globals__.keys()):
+                for name in sorted(names_in(value.__code__) & value.__globals__.keys()):
                     yield name, self._kept(value.__globals__[name], partial(value.__globals__.__setitem__, name))
         elif isinstance(value, type):
             if _is_users(value):
@@ -124,8 +124,8 @@ def _place(value: Any) -> str:
     return f"{codes[-1].co_filename}, line {codes[-1].co_firstlineno}" if codes else ""
 
 
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def _refill(container: Any, contents: Any) -> None:

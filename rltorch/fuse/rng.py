@@ -128,16 +128,16 @@ class Random:
         self.spare: Bits | None = None
         self.bounds: dict[int, tuple[Tensor, int]] = {}  # by id: integers that are known to lie from 0 to below a bound
 
-    def uniform(self, low: Any = 0, high: Any = 1) -> Tensor:
-        """A float from `low` to `high`."""
-        share = self._bits().uniform()
+    def uniform(self, low: Any = 0, high: Any = 1, size: int | None = None) -> Tensor:
+        """A float from `low` to `high`, or a row of `size` of them."""
+        share = self._bits().uniform() if size is None else torch.stack([self.uniform() for _ in range(size)], -1)
         if isinstance(low, int) and isinstance(high, int) and (low, high) == (0, 1):
             return share
         return low + (high - low) * share
 
-    def normal(self) -> Tensor:
-        """A float with mean 0 and standard deviation 1."""
-        return self._word().normal()
+    def normal(self, *, size: int | None = None) -> Tensor:
+        """A float with mean 0 and standard deviation 1, or a row of `size` of them."""
+        return self._word().normal() if size is None else torch.stack([self.normal() for _ in range(size)], -1)
 
     def integer(self, n: Tensor | int) -> Tensor:
         """One of 0 to n - 1."""
@@ -151,10 +151,10 @@ class Random:
         return self.trust(nth_true(allowed, rank), allowed.shape[1])
 
     def weighted(self, weights: Tensor) -> Tensor:
-        """A position in each row, in proportion to its weight."""
+        """A position in each row, in proportion to its weight. One row may serve the whole batch."""
         so_far = torch.stack(list(itertools.accumulate(weights.unbind(-1))), -1)
-        passed = so_far[:, :-1] <= (self.uniform() * so_far[:, -1])[:, None]
-        return self.trust(passed.sum(-1, dtype=torch.int32), weights.shape[1])
+        passed = so_far[..., :-1] <= (self.uniform() * so_far[..., -1])[:, None]
+        return self.trust(passed.sum(-1, dtype=torch.int32), weights.shape[-1])
 
     def argmax(self, values: Tensor) -> Tensor:
         """The position of a greatest value in each row, with ties broken at random."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from rltorch.config.schema import Config
 from rltorch.envs.problem import Problem
 from rltorch.envs.variants import Variants
+from rltorch.exact import Solution
 from rltorch.metrics import catalog
 from rltorch.metrics.catalog import Metric
 from rltorch.metrics.truth import Bounds, Truth
@@ -91,7 +92,7 @@ class Grader:
             return Play()
         value, total, endless, gain = map(torch.from_numpy, truth.bounds.scorer(actions, truth.gamma))
         return Play(
-            value if truth.optimum and self.estimates != "gain" else None,
+            value if type(truth.optimum) is Solution else None,
             total,
             endless if truth.should_finish else None,
             gain if truth.bounds.continuing else None,

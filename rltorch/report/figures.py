@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -21,6 +22,7 @@ from rltorch.report import palette, pictures, pooling, stats
 from rltorch.report.pooling import Entry
 from rltorch.results import storage
 
+LEGEND_WIDTH = 56  # characters
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -232,7 +234,7 @@ def draw(panels: Sequence[Panel], across: int = 3, size: Sequence[float] = (4.6,
             panel.draw(ax)
             ax.set(**panel.axes)
             if 0 < len(panel.lines) <= 24:
-                labels = [_literal(line.get_label()) for line in panel.lines]
+                labels = [textwrap.fill(_literal(line.get_label()), LEGEND_WIDTH) for line in panel.lines]
                 ax.legend(panel.lines, labels, ncols=1 + len(labels) // 14)
     return figure
 

@@ -30,9 +30,12 @@ class View:
         return list(dict.fromkeys(name for entry in self.drawn for name in entry.result.curves))
 
     def default_curve(self) -> str | None:
-        """A solver has none."""
+        """The metric's, unless it was too costly to take more than once or twice. A solver has none."""
         known = self.curves()
-        return next((name for name in (self.metric, "online_return", *known) if name in known), None)
+        curves = [entry.result.curves.get(self.metric) for entry in self.drawn]
+        is_sparse = all(len(curve.x) < 3 for curve in curves if curve)
+        preferred = ("online_return", self.metric) if is_sparse else (self.metric, "online_return")
+        return next((name for name in (*preferred, *known) if name in known), None)
 
     def plot(self, metric: str | Sequence[str] | None = None, smooth: int = 1, **axes: Any) -> figures.Inline:
         metric = metric or self.default_curve()

@@ -15,7 +15,8 @@ from rltorch.training.copies import Copies
 from rltorch.training.driver import Driver
 
 
-def loop_for(driver: Driver, threads: int, warn: Callable[[str], None]) -> fuse.Loop:
+def loop_for(driver: Driver, threads: int, unfused: Callable[[str], None]) -> fuse.Loop:
+    """`unfused` is told what stood in the way, if the loop has to be eager."""
     config, live = driver.config, isinstance(driver.env, LiveEnv)
     busy = None if driver.in_lockstep or live else driver.busy
     loop: fuse.Loop = SeededEagerLoop(driver, busy)
@@ -32,7 +33,7 @@ def loop_for(driver: Driver, threads: int, warn: Callable[[str], None]) -> fuse.
                 raise  # the job then goes to the CPU
             if config.backend == "fused":
                 raise UserError(f"backend=fused cannot run this job, because of {reason}. Use backend=auto.") from None
-            warn(f"Running eagerly, which is much slower, because of {reason}.")
+            unfused(str(reason))
     return LiveLoop(loop, driver) if live else loop
 
 

@@ -1,9 +1,10 @@
 """Watching a job: its curves along the way, and its final figures."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -187,6 +188,12 @@ class Monitor:
         gamma = self.grader.settings[setting]["gamma"]
         return estimates.estimate(self.driver, runs, legal, truth.mdp if truth else None, gamma)
 
+    @cached_property
+    def reads_seeds_together(self) -> bool:
+        """Where each seed has its own model: whether the estimates of many can be read with that of the first."""
+        first, *others = (truth.mdp.legal for truth in self.grader.all_truths())
+        return self.driver.blueprint.agent.has_action_values() and all(map(first.equal, others))
+
     def grade(
         self, metrics: list[Metric], keep: Keeper | None = None, choosing: bool = False, alike: bool = False
     ) -> Grades:
@@ -194,18 +201,26 @@ class Monitor:
         if not metrics and keep is None:
             return {}
         seeds, cells, steps = self.config.seeds, self.grader.cells, self.steps()
-        chunk = 1 if self.grader.by_seed else max(1, min(2**20 // cells, max(100_000 // cells, seeds // 4)))
-        if alike:
-            chunk = seeds
+        chunk = seeds if alike else max(1, min(2**20 // cells, max(100_000 // cells, seeds // 4)))
+        if self.grader.by_seed and not self.reads_seeds_together:
+            chunk = 1
 
-        def one(runs: slice) -> Grades:
-            if alike:
-                runs = slice(runs.start, runs.start + 1)
-            setting, estimate = runs.start // seeds, self.estimate(runs, steps)
+        def one(runs: slice) -> list[tuple[slice, Grades]]:
+            read = slice(runs.start, runs.start + 1) if alike else runs
+            estimate = self.estimate(read, steps)
             if keep:
-                keep(runs, estimate)
+                keep(read, estimate)
+            if self.diverged[runs.start // seeds]:
+                return []
+            if alike or not self.grader.by_seed:
+                return [(runs, graded(read, estimate))]
+            each = [slice(run, run + 1) for run in range(runs.start, runs.stop)]
+            parts = zip(*(part.split(1) for part in estimate), strict=True)
+            return [(run, graded(run, Estimate(*part))) for run, part in zip(each, parts, strict=True)]
+
+        def graded(runs: slice, estimate: Estimate) -> Grades:
             tables = partial(estimates.tables, self.driver, runs)
-            return {} if self.diverged[setting] else self.grader.grade(metrics, runs, steps, estimate, tables, choosing)
+            return self.grader.grade(metrics, runs, steps, estimate, tables, choosing)
 
         chunks = [
             slice(base + first, base + min(first + chunk, seeds))
@@ -214,7 +229,7 @@ class Monitor:
         ]
         parts = in_parallel(one, chunks, 1 if self.grader.player or self.grader.by_seed else self.threads)
         grades: Grades = {}
-        for runs, part in zip(chunks, parts, strict=True):
+        for runs, part in itertools.chain.from_iterable(parts):
             for name, grade in part.items():
                 if name not in grades:
                     grades[name] = torch.full((self.driver.runs,), math.nan, dtype=torch.float64)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from rltorch.config import groups
+from rltorch import exact
+from rltorch.config import groups, schema
 from rltorch.config.schema import Config
 from rltorch.metrics.grader import Grader
 from rltorch.report import names, summary, tables
@@ -76,9 +77,33 @@ def _tune_command(config: Config) -> str:
         command += f" env.id={keys.pop('env.id')}"
     if config.algo.name != groups.default_choice("algo"):
         command += f" algo={config.algo.name}"
+    if len(config.gamma) == 1 and config.gamma[0] != _usual_gamma(name, config):
+        command += f" gamma={config.gamma[0]:g}"
     if callable(config.env.id) or config.env.mdp is not None or "__main__" in command:  # no command can name these
         return "rltorch.tune(env=...)"
     return f"{command}, with your {' and '.join(keys)}" if keys else command
+
+
+def _usual_gamma(env: str, config: Config) -> float:
+    preset = groups.defaults({"env": env})["gamma"] if env in groups.options("env") else None
+    return float(schema.value_of("gamma", {"env.name": config.env.code or "gym", "gamma": preset}))
+
+
+def _needs_the_time(result: Result, grader: Grader) -> Iterator[str]:
+    """The best return is a bound, which a table that does not know the time may be unable to reach."""
+    truth = grader.truth(result.ranked_settings()[0], 0, result.steps)
+    if truth is None or truth.optimum is None or truth.bounds.partial:
+        return
+    earned = float(truth.bounds.scorer(truth.optimum.policy[None], truth.gamma).total[0])
+    if truth.bounds.best_return - earned <= 1e-4 * abs(earned):
+        return
+    if isinstance(truth.optimum, exact.Plan):
+        yield "greedy_return is that of keeping to the first step's policy. The whole plan is worth start_value."
+    else:
+        yield (
+            f"The policy that is greedy on Q* earns {tables.show(earned)}. The optimal greedy_return may take a policy "
+            "that knows how many steps are left, or another gamma."
+        )
 
 
 def on_problem(result: Result, grader: Grader) -> Iterator[str]:
@@ -94,8 +119,16 @@ def on_problem(result: Result, grader: Grader) -> Iterator[str]:
                 "v_error leaves them out."
             )
     truths = grader.all_truths()
-    if refusal := next((truth.refusal for truth in truths if truth.refusal), None):
+    refusal = next((truth.refusal for truth in truths if truth.refusal), None)
+    if isinstance(refusal, exact.Unbounded):
+        yield (
+            "At gamma=1 values have no limit here, since learning looks past a time limit. "
+            "Use a gamma below 1, or terminate the episode and put its step count in the observation."
+        )
+    elif refusal:
         yield f"There is no Q* to measure against. {refusal}"
+    if result.headline == "greedy_return" and not grader.by_seed:
+        yield from _needs_the_time(result, grader)
     if truths and truths[0].bounds.partial:
         yield (
             "The observation hides part of the state. Grades are exact, but the optimum is an upper bound: "

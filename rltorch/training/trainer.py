@@ -11,10 +11,10 @@ from rltorch.agents.parts.batch import ERROR, ILLEGAL_ACTION, STRAYED
 from rltorch.config.checks import MAX_STEPS
 from rltorch.envs.gym.live import LiveEnv
 from rltorch.envs.problem import Problem
-from rltorch.errors import UserError
+from rltorch.errors import Diverged, UserError
 from rltorch.results import format_1
 from rltorch.results.result import Result
-from rltorch.training import collect, loops
+from rltorch.training import collect, loops, trial
 from rltorch.training.monitor import FLUSH_TICKS, SPEED, Monitor
 from rltorch.training.threads import in_parallel
 
@@ -38,8 +38,17 @@ class Trainer:
     def compile(self, warn: Callable[[str], None]) -> None:
         began = time.perf_counter()
         self.set_quotas()
-        self.loop = loops.loop_for(self.driver, self.threads, warn)
-        self.backend = self.loop.backend
+        obstacles: list[str] = []
+        self.loop = loops.loop_for(self.driver, self.threads, obstacles.append)
+        self.backend, env = self.loop.backend, self.driver.env
+        unproven = self.backend == "eager" and self.config.algo.checksum
+        if unproven and trial.mixes_runs(self.config, env.n_states, env.n_actions):
+            raise UserError(
+                f"{self.config.title()} mixes the runs of a batch, as .max() and .mean() do without a dimension. "
+                "Use .amax(-1) or .mean(-1)." + "".join(f" It has {obstacle}." for obstacle in obstacles)
+            )
+        for obstacle in obstacles:
+            warn(f"Running eagerly, which is much slower, because of {obstacle}.")
         self.seconds += time.perf_counter() - began
 
     def run(self) -> Iterator[None]:
@@ -124,7 +133,7 @@ class Trainer:
         if not (sound | monitor.diverged).all():
             monitor.diverged |= ~sound
             if monitor.diverged.all():
-                raise UserError(f"The values stopped being finite within {monitor.steps():,} steps. {self._cure()}")
+                raise Diverged(f"The values stopped being finite within {monitor.steps():,} steps. {self._cure()}")
             self.set_quotas()
         if c.variables[STRAYED].any():
             self._check_indices()
@@ -139,6 +148,8 @@ class Trainer:
         cure = "Use a smaller step size or gamma, or scale down the rewards or q_init."
         if self.config.algo.checksum and self.driver.blueprint.task.masked:
             return f"In a row of values an illegal action is -inf: leave it out of sums and means. Or else: {cure}"
+        if self.config.algo.checksum:
+            return f"Look for a division by 0, or the log of 0, in {self.config.title()}. Or else: {cure}"
         return cure
 
     def _check_indices(self) -> None:

@@ -15,10 +15,11 @@ from rltorch.agents.parts.arrays import Job
 from rltorch.config import plugins
 from rltorch.config.schema import Config, Explore, Lr
 from rltorch.envs.finite.table_env import TableEnv
+from rltorch.envs.gym.instance import seeded_globals
 from rltorch.envs.variants import Variants
 from rltorch.errors import UserError
 from rltorch.exact.mdp import MDP
-from rltorch.training import estimates
+from rltorch.training import estimates, mistakes
 from rltorch.training.blueprint import Blueprint
 from rltorch.training.driver import Driver
 from rltorch.training.loops import SeededEagerLoop
@@ -28,14 +29,31 @@ FIRST_VALUES = (0.0, -1e4, 1e4, 1.0, -1.0)  # a run for each. Some code differs 
 
 
 def checksum(config: Config, states: int, actions: int) -> str:
-    config, model = _toy_config(config, actions), _toy_model(states, actions)
+    mistakes.check_spelling(config.algo.code)
+    # Three digits leave out the rounding that differs between machines.
+    changes = _learned(config, states, actions, FIRST_VALUES)[:, :4, :8]
+    return hashlib.sha256(" ".join(f"{x + 0.0:.3g}" for x in changes.flatten().tolist()).encode()).hexdigest()[:8]
+
+
+def mixes_runs(config: Config, states: int, actions: int) -> bool:
+    """Whether what one run learns depends on the others' tables. Code that can be fused cannot do that."""
+    others = (FIRST_VALUES[0], *(-3 * value for value in FIRST_VALUES[1:]))
+    first, again, apart = (
+        _learned(config, states, actions, values)[0].nan_to_num() for values in (FIRST_VALUES, FIRST_VALUES, others)
+    )
+    return torch.equal(first, again) and not torch.equal(first, apart)
+
+
+def _learned(config: Config, states: int, actions: int, first_values: tuple[float, ...]) -> Tensor:
+    """[runs, states, actions]: how far Q has moved. The batch is not as long as a row, so a wrong shape cannot pass."""
+    config, model = _toy_config(config, first_values[: 5 if actions == 3 else 3]), _toy_model(states, actions)
     task = Task(
         states, actions, model, False, [0.9] * len(config.q_init), STEPS, 1, False, lambda _: model, lambda _: None
     )
     task.time_limit = TIME_LIMIT
     blueprint, cpu = Blueprint(config, task), torch.device("cpu")
     plain = {name: (x, x._version) for name, x in vars(blueprint.agent).items() if isinstance(x, Tensor)}
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), seeded_globals(0), mistakes.explained():
         torch.default_generator.manual_seed(0)
         driver = Driver(blueprint, TableEnv(Variants([model]), states, cpu), Job(config, states, actions, cpu), {})
         SeededEagerLoop(driver, None).advance(STEPS)
@@ -46,13 +64,11 @@ def checksum(config: Config, states: int, actions: int) -> str:
                 f"{config.algo.name} writes to the tensor self.{name}, which all runs would share. "
                 "Declare it as an rltorch.Array."
             )
-    # Three digits leave out the rounding that differs between machines.
-    changes = estimate.q[:, :4, :8] - torch.tensor(config.q_init)[:, None, None]
-    return hashlib.sha256(" ".join(f"{x + 0.0:.3g}" for x in changes.flatten().tolist()).encode()).hexdigest()[:8]
+    return estimate.q - torch.tensor(config.q_init)[:, None, None]
 
 
-def _toy_config(config: Config, actions: int) -> Config:
-    """The same for every setting, seed and budget. The batch is not as long as a row, so a wrong shape cannot pass."""
+def _toy_config(config: Config, q_init: tuple[float, ...]) -> Config:
+    """The same for every setting, seed and budget."""
     declared = plugins.fields(config.algo.code)
 
     def fixed(name: str, value: Any) -> Any:
@@ -67,7 +83,7 @@ def _toy_config(config: Config, actions: int) -> Config:
         explore=Explore("epsilon_greedy", epsilon=(0.5,), decay="none") if config.explore.name else config.explore,
         lr=Lr("constant", alpha=(0.5,)),
         gamma=(0.9,),
-        q_init=FIRST_VALUES[: 5 if actions == 3 else 3],
+        q_init=q_init,
         q_spread=None,
         seeds=1,
         seed=0,

@@ -16,7 +16,7 @@ from rltorch.config.checks import Grid
 from rltorch.config.overrides import Values
 from rltorch.config.schema import Config, Setting
 from rltorch.envs.problem import Problem
-from rltorch.errors import UserError
+from rltorch.errors import Diverged
 from rltorch.results.result import Result
 from rltorch.training import setup
 from rltorch.training.schedule import Schedule
@@ -125,10 +125,8 @@ class Trials:
             try:
                 for _ in trainer.run():
                     pass
-            except UserError as error:
-                if trainer.monitor.diverged.all() and "finite within" in str(error):
-                    return None
-                raise
+            except Diverged:
+                return None
             result = trainer.result(finished=True)
         self.steps += result.steps
         return result

@@ -11,7 +11,7 @@ from rltorch.config.overrides import Values
 from rltorch.config.schema import Config
 from rltorch.envs.problem import Problem
 from rltorch.envs.variants import Family
-from rltorch.errors import UserError
+from rltorch.errors import NeedsBins, UserError
 from rltorch.metrics.grader import MODEL_COST
 from rltorch.report import tables
 from rltorch.results.result import Result
@@ -57,7 +57,7 @@ def run(given: Values, say: Say, warn: Say, progress: bool) -> tuple[Result, str
         config = defaults.resolve(compose.build(given).config, problem)
         budget = _budget(config, problem)
         candidates = SearchSpace(config, user_set, reward_range(problem), budget.steps).candidates(budget.candidates)
-        say(f"Tuning {config.title()} on {problem.name}.")
+        say(f"Tuning {config.algo.name} on {problem.name}.")
         search = Search(Trials(given, config, problem, threads, warn), budget, say, progress)
         winner = given | search.best(candidates, rebin)
 
@@ -92,11 +92,8 @@ def _with_problem(given: Values) -> tuple[Values, Problem]:
     config = compose.build(given).config
     try:
         return given, envs.load(config.env, config.seed)
-    except UserError as error:
-        for key, count in FIRST_BINS.items():
-            if key not in given and f"Set {key}=" in str(error):
-                return _with_problem(given | {key: count})
-        raise
+    except NeedsBins as error:
+        return _with_problem(given | {error.key: FIRST_BINS[error.key]})
 
 
 def _run_budget(given: Values, problem: Problem) -> Values:

@@ -1,6 +1,7 @@
 """A user's own agent gets all that ours get, and its mistakes are named."""
 
 import ast
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from helpers import ROOT, TD, assert_same_runs, trainer
 import rltorch
 from rltorch import MDP, Agent, Array, Values
 from rltorch.config import plugins
+from rltorch.fuse.rng import Draws
 
 approx = pytest.approx
 SMALL = {"env": "gridworld", "env.time_limit": 6, "steps": 60, "seeds": 3, "log_points": 2}
@@ -231,6 +233,10 @@ def count_in_a_tensor(self, t):
         ({"algo": agent(lambda self, t: self.Q.whole.mul_(0.5)), "backend": "fused"}, r"test_interface.py, line \d+"),
         ({"algo": agent(count_in_a_tensor, lambda states: {"N": torch.zeros(states)})}, r"as an rltorch.Array"),
         ({"algo": agent(act=lambda self, state, random: state * 0)}, r"illegal or does not exist"),
+        ({"algo": agent(lambda self, t: self.Q[t.state][t.action])}, r"write Q\[s, a\], not Q\[s\]\[a\]"),
+        ({"algo": agent(lambda self, t: 1 if t.terminated else 0)}, r"interface.py, line \d+: .*use torch.where"),
+        ({"algo": agent(lambda self, t: self.Q[t.next_state, t.next_action])}, r"set chooses_first = True"),
+        ({"algo": agent(action_value=lambda self, state: self.Q[state])}, r"Did you mean action_values"),
         ({"algo": Curious, "num_envs": 2}, r"cannot share its tables"),
         ({"algo": agent(lambda self, t: bool(self.gamma > 0.5)), "gamma": [0.1, 0.9]}, r"torch.where in place of if"),
     ],
@@ -239,6 +245,25 @@ def test_a_mistake_gets_a_short_error(keys, message):
     with pytest.raises(rltorch.UserError, match=message) as error:
         rltorch.train(**keys, **SMALL)
     assert len(str(error.value)) < 250
+
+
+@pytest.mark.parametrize("backend", ["auto", "eager"])
+def test_code_that_mixes_runs_is_refused_and_other_eager_code_is_not(backend):
+    def toward(worth):
+        return agent(lambda self, t: self.Q.update((t.state, t.action), t.discount * worth(self.Q[t.next_state])))
+
+    keys = SMALL | {"env.blocked": "stay", "backend": backend}
+    with pytest.raises(rltorch.UserError, match="mixes the runs"):
+        rltorch.train(algo=toward(torch.max), **keys)
+    with pytest.warns(UserWarning, match="the op median") if backend == "auto" else nullcontext():
+        assert rltorch.train(algo=toward(lambda q: q.median(-1).values), **keys).finished
+
+
+def test_draws_come_in_rows_too():
+    random = rltorch.Random(Draws(torch.arange(20_000).int()))
+    assert random.normal(size=3).T.cov().numpy() == approx(torch.eye(3).numpy(), abs=0.04)
+    assert random.uniform(2, 4, size=3).mean(0).tolist() == approx([3] * 3, abs=0.02)
+    assert random.weighted(torch.tensor([1.0, 3.0])).float().mean().item() == approx(0.75, abs=0.015)
 
 
 def test_a_table_outside_the_agent_is_never_fused():

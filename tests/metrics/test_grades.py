@@ -44,6 +44,16 @@ def test_a_time_limit_makes_an_endless_reward_finite():
     assert "q_error" not in learned.metrics
 
 
+def test_a_bound_that_needs_the_time_says_so():
+    keys = {"env": "frozen_lake_8x8", "steps": 100, "seeds": 1}
+    assert any("greedy on Q* earns 0.863" in note for note in rltorch.train(**keys).notes)
+    assert any("tune env=frozen_lake_8x8 gamma=0.9" in note for note in rltorch.train(**keys, gamma=0.9).notes)
+    assert not any("greedy on Q*" in note for note in rltorch.train(steps=100, seeds=1).notes)
+    planned = rltorch.train(algo="backward_induction", env="frozen_lake_8x8", gamma=1)
+    assert planned.metrics["start_value"].item() == approx(0.913220, abs=1e-6)
+    assert "greedy_value" not in planned.metrics
+
+
 def test_solvers_and_learners_agree_on_a_terminal_state():
     assert rltorch.solve("cliff_walking").v[47] == rltorch.train(env="cliff_walking", steps=9).v[0, 0, 47] == 0
 

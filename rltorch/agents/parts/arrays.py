@@ -68,7 +68,7 @@ class Array:
             b.reads.append((self, None))
             return b.variables[self.name].clone()
         leading = next((k for k, i in enumerate(index) if isinstance(i, slice)), len(index))
-        return self._narrow(b, self._fetch(b, index[:leading]), index[leading:], leading)
+        return self._named(self._narrow(b, self._fetch(b, index[:leading]), index[leading:], leading))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.put(index, value)
@@ -103,6 +103,11 @@ class Array:
         cell, amount = self._write(b, index, amount, where)
         active = b.only(where)
         return fuse.accumulate(self.whole, cell, amount if active is None else _zero_unless(active, amount))
+
+    def _named(self, rows: Tensor) -> Tensor:
+        """So that an error can say whose rows they are."""
+        vars(rows)["table_name"] = self.name
+        return rows
 
     def _indices(self, index: Any) -> tuple[Any, ...]:
         index = tuple(index) if isinstance(index, tuple | list) else (index,)

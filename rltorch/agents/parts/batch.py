@@ -111,6 +111,8 @@ class Batch:
         known = self.random.bounds.get(id(index))
         if known and known[1] <= size:
             return known[0]
+        if index is None:
+            raise UserError(f"{users_line()}: an index is None. For t.next_action, set chooses_first = True.")
         if isinstance(index, Tensor) and index.is_floating_point():
             raise UserError(f"{users_line()}: an index must be an integer, not {index.dtype}. Use .long().")
         index = self.spread("An index", index, torch.int32)

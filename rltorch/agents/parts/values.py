@@ -45,7 +45,7 @@ class Values(Array):
             rows = torch.where(b.next.terminated.view(-1, *[1] * (rows.ndim - 1)), 0.0, rows)
         if self.by_action and not rest:
             b.known_masked.append(rows)
-        return rows
+        return self._named(rows)
 
     def update(self, cell: Any, target: Any, where: Tensor | None = None, rate: Any = None) -> Tensor:
         """Move a cell toward a target, at the job's step size or at `rate`. Returns the error, target - estimate.

@@ -15,7 +15,7 @@ from rltorch.config.schema import Env
 from rltorch.envs.gym import gym_spaces, loading, making
 from rltorch.envs.problem import Problem
 from rltorch.envs.spaces import Bins, Product, Space
-from rltorch.errors import UserError
+from rltorch.errors import NeedsActionBins, UserError
 
 
 def is_continuous(space: Any) -> bool:
@@ -30,9 +30,11 @@ def actions(space: gymnasium.Space[Any], bins: Any) -> Space:
         return gym_spaces.action_space(space)
     assert isinstance(space, Box)
     if not space.is_bounded():
-        raise UserError(f"The actions are continuous and unbounded: {space}. Give the Box finite bounds.")
+        raise NeedsActionBins(f"The actions are continuous and unbounded: {space}. Give the Box finite bounds.")
     if bins is None:
-        raise UserError(f"The actions are continuous: {space}. Set env.action_bins=5, or a list with one for each.")
+        raise NeedsActionBins(
+            f"The actions are continuous: {space}. Set env.action_bins=5, or a list with one for each."
+        )
     counts = list(bins) if isinstance(bins, list | tuple) else [bins] * space.low.size
     if len(counts) != space.low.size or not all(isinstance(n, int) and n > 0 for n in counts):
         raise UserError(f"env.action_bins={bins} must be a whole number above 0, or a list of {space.low.size}.")

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from rltorch.config.schema import Env
 from rltorch.envs.spaces import Bins, Integers, Numbered, Product, Space
-from rltorch.errors import UserError
+from rltorch.errors import NeedsBins, UserError
 from rltorch.exact.mdp import MAX_CELLS
 
 # A table of observations that are numbered as they occur has at most this many rows, and fewer with many actions.
@@ -62,7 +62,7 @@ def observation_space(space: spaces.Space[Any], env: Env) -> Space:
             f"env.bins, env.low and env.high are for float observations, and {_brief(space)} has none. Remove them."
         )
     if boxes and env.bins is None:
-        raise UserError(
+        raise NeedsBins(
             f"The observations are {count} floats, and a table needs bins for them. "
             "Set env.bins=8, or a list with one for each."
         )
