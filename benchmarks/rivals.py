@@ -93,7 +93,7 @@ def jax():
 
 
 def one_seed():
-    against_jax(1, 200_000_000, ["taxi"])
+    against_jax(1, 100_000_000, ["taxi"])
 
 
 def c():

@@ -43,7 +43,7 @@ class Serials:
             or (np.arange(self.lanes) != lane.T).any()
             or (numbers != numbers[0]).any()
         ):
-            raise Unsupported("an operation that moves the batch from the first dimension, as stack without dim=1 does")
+            raise Unsupported("an operation across the batch dimension, such as stack without dim=1")
         return np.array(self.pool, dtype=object)[numbers[:1]]
 
 
