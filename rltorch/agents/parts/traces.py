@@ -12,7 +12,6 @@ from rltorch.agents.parts.arrays import Array
 from rltorch.agents.parts.batch import ERROR
 from rltorch.agents.parts.bookkeeping import Unchecked
 from rltorch.agents.parts.flow import repeat
-from rltorch.agents.parts.schedules import is_small
 from rltorch.agents.parts.values import Values
 
 TraceKind = Literal["accumulating", "replacing", "true_online"]
@@ -118,9 +117,8 @@ class Traces:
         old = values[cell]
         if table.carries and table.record is not None:
             records = table.record.flatten(1, -2)
-            count, lost = records[cell].unbind(-1)
-            step = step + lost.view(torch.float32)
-            lost = torch.where(is_small(table.lr, rate, b.numbers["gamma"], count), step - ((old + step) - old), 0.0)
+            count, lost_bits = records[cell].unbind(-1)
+            step, lost = table.carry(old, step, rate, count, lost_bits)
             fuse.store(records, cell, torch.stack([count, lost.view(torch.int32)], -1), b.active)
         b.writes.append((table, None))
         fuse.store(values, cell, old + step, b.active)

@@ -70,9 +70,8 @@ class Values(Array):
         if rate is None:
             rate = step_size(self.lr, b, samples, record[0] if record else None)
         step = rate * error
-        if self.carries:  # what rounding takes from one step joins the next (Kahan, 1965)
-            step = step + record[1].view(torch.float32)
-            lost = torch.where(is_small(self.lr, rate, b.numbers["gamma"], record[0]), step - ((old + step) - old), 0.0)
+        if self.carries:
+            step, lost = self.carry(old, step, rate, *record)
             record[1] = torch.where(samples > 0, lost.view(torch.int32), record[1])
 
         new = old + step if active is None else torch.where(samples > 0, old + step, old)
@@ -101,6 +100,12 @@ class Values(Array):
         else:
             store(self.record, count, self.record[count] + 1, b.active)
         return step_size(self.lr, b, ones, self.record[count].clamp(min=1))
+
+    def carry(self, old: Tensor, step: Tensor, rate: Any, count: Tensor, lost_bits: Tensor) -> tuple[Tensor, Tensor]:
+        """The step with what rounding took from the last one, and what it will take from this one (Kahan, 1965)."""
+        step = step + lost_bits.view(torch.float32)
+        small = is_small(self.lr, rate, batch.current().numbers["gamma"], count)
+        return step, torch.where(small, step - ((old + step) - old), 0.0)
 
     def _whole_index(self, cell: Any) -> tuple[Any, ...]:
         index = self._indices(cell)
