@@ -4,7 +4,6 @@ from torch import Tensor
 
 from rltorch.agents.mc_eval import MonteCarloEvaluation
 from rltorch.agents.parts import Array, Random, Transition, WeightedAverage
-from rltorch.agents.parts.episode import Step
 
 
 class OffPolicyMonteCarlo(MonteCarloEvaluation):
@@ -29,9 +28,12 @@ class OffPolicyMonteCarlo(MonteCarloEvaluation):
         self.W.value = 1
         super().learn(t, random)
 
-    def learn_return(self, step: Step, G: Tensor) -> None:
-        self.W.value *= self.rho[self.episode.length.value]
+    def catch_up(self, random: Random) -> None:
+        self.W.value *= self.rho[self.episode.length.value - 1]
+        super().catch_up(random)
+
+    def learn_return(self, cell: tuple[Tensor, ...], G: Tensor) -> None:
         if self.sampling == "ordinary":
-            self.V.update(step.cell, self.W.value * G, where=step.counts)
+            self.V.update(cell, self.W.value * G)
         else:
-            self.average.update(step.cell, G, self.W.value, where=step.counts)
+            self.average.update(cell, G, self.W.value)

@@ -11,11 +11,12 @@ import llvmlite.binding as llvm
 import torch
 from torch import Tensor
 
-from rltorch.fuse.emit import Plan
+from rltorch.fuse import repeats
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.native import NativeLoop, module
+from rltorch.fuse.plan import Plan
 
-CACHE_BYTES = 500_000  # what a block's tables can count on, of a second-level cache
+CACHE_BYTES = 800_000  # what a block's tables can count on, of a second-level cache
 SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)
 
 
@@ -29,17 +30,26 @@ def width_for(lanes: int) -> int:
 def plan_for(graph: Graph, share: int, group: int) -> Plan:
     """The layout for threads that have `share` groups each."""
     width = width_for(share * group)
-    # Vectors in flight hide each other's waiting, until their code, or their tables, outgrow the caches.
-    size = sum(len(node.within()) if node.op == "repeat" else 1 for node in graph.nodes)
-    most = 4 if size < 220 and len(graph.written()) == 1 else 2 if size < 1000 else 1
-    lane_bytes = sum(table[0].nbytes for table in graph.written()) / group
-    while most > 2 and (most * width * lane_bytes > CACHE_BYTES or -share % (most * width) > share / 16):
+    unroll = min(_vectors_in_flight(graph, share, group, width), math.ceil(share * group / width))
+    block = stride = width * unroll
+    if stride % group:
+        block = stride * math.ceil(group * min(share, math.ceil(128 / group)) / stride)
+    return Plan(width, unroll, block, avx512=width == 16)
+
+
+def _vectors_in_flight(graph: Graph, share: int, group: int, width: int) -> int:
+    """They hide each other's waiting, until their code, or their tables, outgrow the caches."""
+    loops = [node for node in graph.nodes if node.op == "repeat"]
+    size = len(graph.nodes) + sum(len(loop.within()) for loop in loops)
+    if size > 1000 or any(map(repeats.is_staged, loops)):  # whose passes hide each other's waiting
+        return 1
+    most = 4 if size < 220 and not loops else 2
+    vector_bytes = width * sum(table[0].nbytes for table in graph.written()) / group
+    if vector_bytes < CACHE_BYTES:  # or else nothing fits, and more lanes wait for memory at once
+        most = min(most, max(2, int(CACHE_BYTES / max(vector_bytes, 1))))
+    while most > 2 and -share % (most * width) > share / 16:
         most -= 1
-    unroll = min(most, math.ceil(share * group / width))
-    stride = width * unroll
-    if group == 1 or stride % group == 0:
-        return Plan(width, unroll, stride)
-    return Plan(width, unroll, stride * math.ceil(group * min(share, math.ceil(128 / group)) / stride))
+    return most
 
 
 @lru_cache(maxsize=64)

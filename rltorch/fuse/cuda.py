@@ -8,9 +8,9 @@ from typing import Any
 import llvmlite.binding as llvm
 import torch
 
-from rltorch.fuse.emit import Plan
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.native import NativeLoop, module
+from rltorch.fuse.plan import Plan
 from rltorch.fuse.unsupported import Unsupported
 
 OLDEST_CARD = 75  # Turing

@@ -13,36 +13,16 @@ does, so they need a mask only in `accumulate`, and in loops that take one lane 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from rltorch.fuse import memory, passes
 from rltorch.fuse.flight import REAL, Flight, Parts
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.memory import ELEMENTS, SLOTS
-from rltorch.fuse.nodes import Body, Node
-from rltorch.fuse.writer import Writer, vector
+from rltorch.fuse.nodes import Body, Node, needed_by
+from rltorch.fuse.plan import Plan
+from rltorch.fuse.writer import TYPES, Writer, type_of, vector
 
 STEPS_UNCHECKED = 32  # how many steps a block takes before it asks again whether it is busy
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How lanes are laid out in the generated code."""
-
-    width: int  # lanes in a vector
-    unroll: int  # vectors in flight, so that one works while another waits for memory
-    block: int  # lanes in a block: a multiple of width * unroll
-    cuda: bool = False
-
-    @property
-    def slot_bytes(self) -> int:
-        """An odd number of cache lines, so that slots do not compete for the same cache sets."""
-        return (-(-self.block * 8 // 64) | 1) * 64
-
-    @property
-    def one_pass(self) -> bool:
-        """Whether each instruction covers the whole block, which makes phases needless."""
-        return self.block == self.width * self.unroll
 
 
 class Emitter:
@@ -56,13 +36,14 @@ class Emitter:
         self.graph, self.plan, self.w = graph, plan, Writer()
         self.never_nan = passes.never_nan(graph.nodes, graph.is_nan_free)
         self.slots: dict[Node, str | int] = {}
+        self.registers: dict[Node, list[str]] = {}  # for a while, in place of a slot: a variable for each vector
         self.position = "i64 0"
         self.changed = {old: new for old, new in zip(graph.inputs, graph.outputs, strict=True) if old is not new}
         self.phases = [graph.nodes] if plan.one_pass else passes.phases(graph.nodes)
 
         # Overwriting an input as soon as it is safe frees a register. Under None: at the very end.
         self.overwrite: dict[Node | None, list[Node]] = {}
-        needs = {node: {need for inner in node.within() for need in inner.needs()} for node in graph.nodes}
+        needs = {node: needed_by([node]) for node in graph.nodes}
         for old, new in self.changed.items():
             waits = [node for node in graph.nodes if node is new or old in needs[node]]
             early = new in waits and old not in self.changed.values()
@@ -99,7 +80,7 @@ class Emitter:
         with w.loop(worker, "i64 %blocks", "i64 %workers") as block:
             order = w.offset("ptr %order", "i32", w.binary("mul", block, plan.block))
             self.copy(order, addresses, inward=True)
-            with self.steps():
+            with self.in_registers(), self.steps():
                 for phase in self.phases:
                     with self.sweep(plan.width * plan.unroll):
                         self.run(phase)
@@ -107,6 +88,20 @@ class Emitter:
         kind = "ptx_kernel void" if plan.cuda else "void"
         arguments = "ptr %addresses, ptr %order, i64 %blocks, i64 %steps, ptr noalias %scratch, i64 %workers"
         return w.function(f'define {kind} @run({arguments}) nounwind alignstack(64) "min-legal-vector-width"="512"')
+
+    @contextmanager
+    def in_registers(self) -> Iterator[None]:
+        """Each step waits for the inputs that lead from one load to the next, so those stay out of memory."""
+        w, self.position = self.w, "i64 0"
+        for node in passes.chained(self.graph.nodes, self.changed) if self.plan.one_pass else ():
+            parts = self.fetch(node)
+            self.registers[node] = [w.variable(type_of(part), align=64) for part in parts]
+            self.save(node, parts)
+        yield
+        for node in list(self.registers):
+            parts = self.fetch(node)
+            del self.registers[node]
+            self.save(node, parts)
 
     @contextmanager
     def steps(self) -> Iterator[None]:
@@ -118,7 +113,7 @@ class Emitter:
             return
         with w.loop("i64 0", "i64 %steps", f"i64 {STEPS_UNCHECKED}") as start:
             w.leave(w.binary("xor", self.any_busy(busy), 1))
-            stop = w.call("i64", "llvm.smin.i64", w.binary("add", start, STEPS_UNCHECKED), "i64 %steps")
+            stop = w.smaller(w.binary("add", start, STEPS_UNCHECKED), "i64 %steps")
             with w.loop(start, stop, "i64 1"):
                 yield
 
@@ -133,7 +128,7 @@ class Emitter:
 
     def flight(self) -> Flight:
         plan = self.plan
-        return Flight(self.w, self.graph, self.tables, plan.width, plan.unroll, plan.cuda, self.fetch, self.never_nan)
+        return Flight(self.w, self.graph, self.tables, plan, plan.width, plan.unroll, self.fetch, self.never_nan)
 
     def register(self, name: str) -> str:
         return self.w.convert("zext", self.w.call("i32", f"llvm.nvvm.read.ptx.sreg.{name}.x"), "i64")
@@ -188,6 +183,10 @@ class Emitter:
                 self.save(old, new)
 
     def save(self, node: Node, parts: list[str]) -> None:
+        if node in self.registers:
+            for home, value in zip(self.registers[node], parts, strict=True):
+                self.w.store(value, home)
+            return
         # LLVM would turn "keep the old value in some lanes" into a masked store, which is slow on AMD.
         volatile = self.plan.width > 1
         for part, value in enumerate(parts):
@@ -195,6 +194,8 @@ class Emitter:
             self.w.store(stored, self.slot(node, part), volatile)
 
     def fetch(self, node: Node) -> Parts:
+        if node in self.registers:
+            return [self.w.load(vector(self.plan.width, TYPES[node.dtype]), home) for home in self.registers[node]]
         kind = vector(self.plan.width, SLOTS[node.dtype])
         parts = [self.w.load(kind, self.slot(node, part)) for part in range(self.plan.unroll)]
         return [memory.unpacked(self.w, part, node.dtype) for part in parts]

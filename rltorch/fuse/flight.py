@@ -11,13 +11,15 @@ from functools import reduce
 
 import torch
 
-from rltorch.fuse import instructions, memory, passes
+from rltorch.fuse import instructions, memory, pages, repeats
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.nodes import WRITES, Body, Node, tables_written
+from rltorch.fuse.plan import Plan
 from rltorch.fuse.unsupported import Unsupported
 from rltorch.fuse.writer import TYPES, Writer, type_of, vector
 
 Parts = list[str]  # a value: one vector for each of the `unroll`
+Homes = dict[int, list[str]]  # for each result of a body, a variable for each of its parts
 REAL = Node("input", torch.int32)  # negative in the lanes that only fill a block, by repeating its first
 
 
@@ -26,9 +28,9 @@ class Flight:
     w: Writer
     graph: Graph
     tables: list[str]  # a pointer to each
+    plan: Plan
     width: int
     unroll: int
-    cuda: bool
     fetch: Callable[[Node], Parts]  # gets a value that was not computed here
     never_nan: set[Node]
     values: dict[Node, Parts] = field(default_factory=dict)
@@ -37,6 +39,10 @@ class Flight:
     @property
     def alone(self) -> bool:
         return self.width * self.unroll == 1
+
+    @property
+    def is_avx512(self) -> bool:
+        return self.plan.avx512 and self.width == 16
 
     def get(self, node: Node) -> Parts:
         if node.op == "const":
@@ -57,10 +63,14 @@ class Flight:
         elif node.op == "break":
             self.w.leave(self.any(self.get(node.args[0])))
         elif node.body is not None:
-            lower = self.rarely if node.op == "rarely" else self.repeat
-            self.columns[node] = lower(node.args[0], node.body)
-        elif node.op == "call" and self.cuda:
+            lower = Flight.rarely if node.op == "rarely" else repeats.emit
+            self.columns[node] = lower(self, node.args[0], node.body)
+        elif node.op == "call" and self.plan.cuda:
             raise Unsupported(f"{node.attr} of a float64 tensor, on CUDA", node.place)
+        elif self.is_avx512 and (flags := _counted(node)):
+            one = self.w.splat(self.width, node.dtype, 1)
+            pairs = zip(self.get(flags), self.get(node.args[0]), strict=True)
+            self.values[node] = [self.w.select(flag, self.w.binary("add", x, one), x) for flag, x in pairs]
         else:
             parts = zip(*map(self.get, node.args), strict=True)
             self.values[node] = [instructions.compute(self.w, node, self.never_nan, *args) for args in parts]
@@ -73,9 +83,20 @@ class Flight:
     def real(self) -> Parts:
         return [self.w.compare("icmp sge", part, "zeroinitializer") for part in self.get(REAL)]
 
+    def only_real(self, mask: Parts) -> Parts:
+        """A lane that only fills the block would make the first lane's update once more."""
+        return [self.w.binary("and", *pair) for pair in zip(mask, self.real(), strict=True)]
+
     def rows(self, node: Node, offsets: str) -> list[str]:
-        last = self.graph.tables[node.attr.table].nbytes // node.dtype.itemsize - node.attr.length
-        return memory.pointers(self.w, self.tables[node.attr.table], memory.ELEMENTS[node.dtype], offsets, last)
+        table = self.tables[node.attr.table]
+        return memory.pointers(self.w, table, memory.ELEMENTS[node.dtype], offsets, self.last_offset(node))
+
+    def last_offset(self, node: Node) -> int:
+        return int(self.graph.tables[node.attr.table].nbytes // node.dtype.itemsize - node.attr.length)
+
+    def slack(self, load: Node) -> int:
+        """How many elements past the end of its table a load may reach."""
+        return pages.slack_bytes(self.graph.tables[load.attr.table]) // load.dtype.itemsize
 
     def load(self, node: Node) -> dict[int, Parts]:
         element, length = memory.ELEMENTS[node.dtype], node.attr.length
@@ -85,8 +106,23 @@ class Flight:
                 for offsets, *level in zip(*map(self.get, node.args), strict=True)
             ]
             return {k: [scan[k] for scan in scans] for k in range(node.attr.columns())}
-        parts = [memory.load_rows(self.w, self.rows(node, x), element, length) for x in self.get(node.args[0])]
+        offsets = self.get(node.args[0])
+        if self.is_small(node):
+            return {k: [self.look_up(node, x, k) for x in offsets] for k in range(length)}
+        parts = [memory.load_rows(self.w, self.rows(node, x), element, length, self.slack(node)) for x in offsets]
         return {k: [memory.unpacked(self.w, part[k], node.dtype) for part in parts] for k in range(length)}
+
+    def is_small(self, load: Node) -> bool:
+        """Whether its table is best taken into registers whole."""
+        number, words = load.attr.table, self.graph.tables[load.attr.table].nbytes // 4
+        fits = load.dtype.itemsize == 4 and words * load.attr.length <= memory.SMALL_TABLE
+        return fits and self.is_avx512 and number not in tables_written(self.graph.nodes)
+
+    def look_up(self, load: Node, offsets: str, column: int) -> str:
+        w, number = self.w, load.attr.table
+        start, words = w.offset(self.tables[number], "i32", column), self.graph.tables[number].nbytes // 4 - column
+        found = memory.look_up(w, start, words, w.convert("trunc", offsets, vector(16, "i32")))
+        return w.convert("bitcast", found, vector(16, TYPES[load.dtype]))
 
     def write(self, node: Node) -> None:
         offset, mask, *values = node.args
@@ -98,7 +134,7 @@ class Flight:
         with w.when(w.binary("xor", some_idle, 1)):
             self.write_all(node)
         if not self.alone:
-            with w.when(some_idle), self.each_lane(lanes, [offset, *values]) as (lane, _):
+            with w.when(some_idle), self.each_lane(self.only_real(lanes), [offset, *values]) as (lane, _):
                 lane.write_all(node)
 
     def write_all(self, node: Node) -> None:
@@ -107,12 +143,12 @@ class Flight:
         if node.op == "accumulate":
             real, nothing = self.real(), w.splat(self.width, node.dtype, -0.0)
             columns = [[w.select(*pair, nothing) for pair in zip(real, parts, strict=True)] for parts in columns]
-            add = ("atomicrmw " if self.cuda else "") + ("fadd" if node.dtype.is_floating_point else "add")
+            add = ("atomicrmw " if self.plan.cuda and not self.plan.one_pass else "") + memory.addition(node.dtype)
         for offsets, *values in zip(self.get(node.args[0]), *columns, strict=True):
             packed = [w.convert("zext", value, vector(self.width, element)) for value in values]
             memory.store_rows(w, self.rows(node, offsets), element, packed, add)
 
-    def variables(self, body: Body) -> dict[int, list[str]]:
+    def variables(self, body: Body) -> Homes:
         """A variable for each part of each result, which holds its starting value."""
         homes = {}
         for k, result in body.results.items():
@@ -125,7 +161,7 @@ class Flight:
         for home, part in zip(homes, parts, strict=True):
             self.w.store(part, home)
 
-    def recall(self, body: Body, homes: dict[int, list[str]]) -> dict[int, Parts]:
+    def recall(self, body: Body, homes: Homes) -> dict[int, Parts]:
         kinds = {k: vector(self.width, TYPES[result.start.dtype]) for k, result in body.results.items()}
         return {k: [self.w.load(kinds[k], home) for home in homes[k]] for k in homes}
 
@@ -137,56 +173,13 @@ class Flight:
                 self.assign(homes[k], self.get(result.end))
         return self.recall(body, homes)
 
-    def repeat(self, count: Node, body: Body) -> dict[int, Parts]:
-        w, homes, counts = self.w, self.variables(body), self.get(count)
-        breaks = any(node.op == "break" for node in body.nodes)
-        if self.alone or (count.op == "const" and not breaks):
-            self.loop_together(counts, body, homes)
-            return self.recall(body, homes)
-        working = [w.compare("icmp sgt", part, "zeroinitializer") for part in counts]
-        with w.when(self.any(working)):
-            if breaks or not passes.is_chosen_constant(count):
-                self.loop_apart(count, working, body, homes)
-            else:
-                first = w.broadcast(w.element(counts[0], 0), self.width)
-                differ = self.any([w.compare("icmp ne", part, first) for part in counts])
-                with w.when(w.binary("xor", differ, 1)):
-                    self.loop_together(counts, body, homes)
-                with w.when(differ):
-                    self.loop_apart(count, working, body, homes)
-        return self.recall(body, homes)
+    def widened(self, width: int) -> "Flight":
+        """A vector in which each element starts out as this lone lane."""
 
-    def loop_together(self, counts: Parts, body: Body, homes: dict[int, list[str]]) -> None:
-        """A loop in which every lane makes the same number of passes."""
-        w, (once, each_pass) = self.w, passes.hoisted(body)
-        self.run(once)
-        count = w.element(counts[0], 0)
-        with w.loop(f"{type_of(count)} 0", count, f"{type_of(count)} 1") as i:
-            assert body.index is not None
-            self.values[body.index] = [w.broadcast(i, self.width)] * self.unroll
-            before = self.recall(body, homes)
-            self.values |= {result.local: before[k] for k, result in body.results.items() if result.local}
-            self.run(each_pass)
-            for k, result in body.results.items():
-                self.assign(homes[k], self.get(result.end))
+        def fetch(node: Node) -> Parts:
+            return [self.w.broadcast(self.w.element(self.get(node)[0], 0), width)]
 
-    def loop_apart(self, count: Node, working: Parts, body: Body, homes: dict[int, list[str]]) -> None:
-        """A loop for each working lane in turn."""
-        w, writes = self.w, bool(tables_written(body.nodes))
-        if writes:  # a lane that only fills the block would update the first lane's tables once more
-            working = [w.binary("and", *pair) for pair in zip(working, self.real(), strict=True)]
-        arrays = {k: memory.set_down(w, self.get(result.start)) for k, result in body.results.items()}
-        used = [count, *(result.start for result in body.results.values()), *passes.captured(body)]
-        with self.each_lane(working, used) as (lane, number):
-            for k, (value,) in lane.repeat(count, body).items():
-                memory.put(w, arrays[k], number, value)
-        for k, result in body.results.items():
-            dtype = result.start.dtype
-            parts = [memory.pick_up(w, arrays[k], part * self.width, self.width, dtype) for part in range(self.unroll)]
-            if writes:
-                first = w.broadcast(w.element(parts[0], 0), self.width)
-                parts = [w.select(*pair, first) for pair in zip(self.real(), parts, strict=True)]
-            self.assign(homes[k], parts)
+        return replace(self, width=width, fetch=fetch, values={}, columns={})
 
     @contextmanager
     def each_lane(self, mask: Parts, used: list[Node]) -> Iterator[tuple["Flight", str]]:
@@ -201,3 +194,11 @@ class Flight:
             values = {node: [memory.pick_up(w, array, number, 1, node.dtype)] for node, array in arrays.items()}
             values[REAL] = [w.splat(1, torch.int32, 0)]
             yield replace(self, width=1, unroll=1, fetch=values.__getitem__, values=values, columns={}), number
+
+
+def _counted(node: Node) -> Node | None:
+    """The flag that this node adds to an integer, which is one instruction under a mask."""
+    if node.op != "add" or node.dtype.is_floating_point or node.args[1].op != "cast":
+        return None
+    (source,) = node.args[1].args
+    return source if source.dtype == torch.bool else None

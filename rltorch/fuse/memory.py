@@ -7,6 +7,7 @@ from rltorch.fuse.writer import LIKELY, TYPES, Writer, shape_of, type_of, vector
 
 ELEMENTS = TYPES | {torch.bool: "i8"}  # as tensors hold them
 SLOTS = TYPES | {torch.bool: "i32"}  # as the kernel's own arrays hold them
+SMALL_TABLE = 256  # words, up to which permutes beat a load for each lane
 PIECE = 16  # floats of a long row that are scanned at once
 
 
@@ -41,9 +42,9 @@ def pointers(w: Writer, table: str, element: str, offsets: str, last: int) -> li
     """Each lane's row. An offset outside 0 to `last` becomes `last`, so no data can lead outside the table."""
     count, integer = shape_of(offsets)
     if count == 1:
-        scalars = [w.once((offsets, last), lambda: _clamped(w, offsets, last))]
+        scalars = [w.once((offsets, last), lambda: _clamped_alone(w, offsets, last))]
     else:
-        offsets = w.intrinsic("umin", offsets, w.splat(count, torch.int32 if integer == "i32" else torch.int64, last))
+        offsets = clamped(w, offsets, last)
         # Moving 64 bits at a time out of the vector halves the moves.
         words = w.convert("bitcast", offsets, vector(count // 2, "i64")) if integer == "i32" else offsets
         scalars = [w.element(words, k) for k in range(shape_of(words)[0])]
@@ -54,21 +55,56 @@ def pointers(w: Writer, table: str, element: str, offsets: str, last: int) -> li
     return [w.offset(table, element, w.convert("zext", scalar, "i64")) for scalar in scalars]
 
 
-def _clamped(w: Writer, offsets: str, last: int) -> str:
+def clamped(w: Writer, offsets: str, last: int) -> str:
+    count, integer = shape_of(offsets)
+    return w.intrinsic("umin", offsets, w.splat(count, torch.int32 if integer == "i32" else torch.int64, last))
+
+
+def _clamped_alone(w: Writer, offsets: str, last: int) -> str:
     """A branch that is never taken costs a lone lane less time than a minimum."""
     offset = w.convert("zext", w.element(offsets, 0), "i64")
     inside = w.let("i1", f"icmp ule {offset}, {last}")
     return w.let("i64", f"select {inside}, {offset}, i64 {last}, {LIKELY}")
 
 
-def load_rows(w: Writer, rows: list[str], element: str, length: int) -> list[str]:
-    """One vector for each column of the rows. No load reaches past the end of its row."""
+def load_rows(w: Writer, rows: list[str], element: str, length: int, slack: int) -> list[str]:
+    """One vector for each column of the rows. A load may reach `slack` elements past the end of its row."""
     columns: list[str] = []
     while (done := len(columns)) < length:
-        span = next(n for n in (4, 2, 1) if n <= length - done) if len(rows) >= 4 else 1
+        left = length - done
+        span = next(n for n in (8, 4, 2, 1) if n <= min(len(rows), left + slack) and 3 * n <= 4 * left)
         pieces = [w.load(vector(span, element), w.offset(row, element, done)) for row in rows]
-        columns += _transpose(w, pieces, span)
-    return columns
+        columns += _transpose_eight(w, pieces) if span == 8 else _transpose(w, pieces, span)
+    return columns[:length]
+
+
+def load_run(w: Writer, first: str, dtype: torch.dtype, length: int, count: int) -> list[str]:
+    """One vector for each column of `count` rows that follow each other."""
+    run = w.load(vector(count * length, ELEMENTS[dtype]), first)
+    return [unpacked(w, w.shuffle(run, run, range(k, count * length, length)), dtype) for k in range(length)]
+
+
+def look_up(w: Writer, table: str, size: int, offsets: str) -> str:
+    """Entries of a small table of 32-bit words, by AVX-512's permutes. Each of those chooses among 32."""
+    words = vector(16, "i32")
+
+    def piece(start: int) -> str:
+        count = min(16, size - start)
+        if count <= 0:
+            return f"{words} zeroinitializer"
+        loaded = w.load(vector(count, "i32"), w.offset(table, "i32", start))
+        return w.shuffle(loaded, loaded, [k % count for k in range(16)])
+
+    def among(start: int, span: int) -> str:
+        if span == 32:
+            return w.call(words, "llvm.x86.avx512.vpermi2var.d.512", piece(start), offsets, piece(start + 16))
+        half = span // 2
+        if start + half >= size:
+            return among(start, half)
+        upper = w.compare("icmp ne", w.binary("and", offsets, w.splat(16, torch.int32, half)), "zeroinitializer")
+        return w.select(upper, among(start + half, half), among(start, half))
+
+    return among(0, SMALL_TABLE)
 
 
 def scan_rows(w: Writer, rows: list[str], kind: RowKind, level: str = "") -> list[str]:
@@ -136,11 +172,29 @@ def _transpose(w: Writer, pieces: list[str], span: int) -> list[str]:
     return unzip(vectors)
 
 
+def _transpose_eight(w: Writer, pieces: list[str]) -> list[str]:
+    """Transpose each half of a piece as if it were a row of its own, and then tell the halves apart."""
+    width = len(pieces)
+    halves = [
+        w.shuffle(piece, piece, range(start, start + 4))
+        for first in range(0, width, 4)
+        for start in (0, 4)
+        for piece in pieces[first : first + 4]
+    ]
+    low, high = _transpose(w, halves[:width], 4), _transpose(w, halves[width:], 4)
+    picks = [[group + k for group in range(start, 2 * width, 8) for k in range(4)] for start in (0, 4)]
+    return [w.shuffle(x, y, pick) for pick in picks for x, y in zip(low, high, strict=True)]
+
+
 def _join(w: Writer, pieces: list[str]) -> str:
     while len(pieces) > 1:
         count = 2 * shape_of(pieces[0])[0]
         pieces = [w.shuffle(x, y, range(count)) for x, y in zip(pieces[::2], pieces[1::2], strict=True)]
     return pieces[0]
+
+
+def addition(dtype: torch.dtype) -> str:
+    return "fadd" if dtype.is_floating_point else "add"
 
 
 def store_rows(w: Writer, rows: list[str], element: str, columns: list[str], add: str = "") -> None:

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from rltorch.fuse.emit import Emitter, Plan
+from rltorch.fuse.emit import Emitter
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.nodes import tables_written
+from rltorch.fuse.plan import Plan
 from rltorch.fuse.trees import tree_leaves
 from rltorch.fuse.unsupported import Unsupported
 

@@ -83,6 +83,10 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
         yield from node.within()
 
 
+def needed_by(nodes: Iterable[Node]) -> set[Node]:
+    return {need for node in walk(nodes) for need in node.needs()}
+
+
 def tables_read(nodes: Iterable[Node]) -> set[int]:
     return {node.attr.table for node in walk(nodes) if node.op == "load"}
 

@@ -1,5 +1,6 @@
 """Passes over a finished graph: what is needed, what need not be repeated, and where lanes must wait."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -50,14 +51,75 @@ def captured(body: Body) -> list[Node]:
     return [node for node in dict.fromkeys(used) if node not in inside and node.op != "const"]
 
 
+def chained(nodes: list[Node], changed: dict[Node, Node]) -> list[Node]:
+    """The inputs that come from a load of the step before, and say where this step's first load is."""
+    loaded: set[Node] = set()
+    for node in nodes:
+        if node.op == "load" or not loaded.isdisjoint(node.args):
+            loaded.add(node)
+    first = next((node for node in nodes if node.op == "load"), None)
+    leading = set(first.args) if first else set()
+    for node in reversed(nodes):
+        if node in leading:
+            leading.update(node.args)
+    return [old for old, new in changed.items() if old in leading and new in loaded]
+
+
 def hoisted(body: Body) -> tuple[list[Node], list[Node]]:
     """A loop's nodes in two lists: those that are the same in every pass, and the rest."""
     written, varying = tables_written(body.nodes), set(body.locals())
     for node in body.nodes:
-        effect = node.op in (*WRITES, "break") or node.body is not None
-        if effect or tables_read([node]) & written or not varying.isdisjoint(node.args):
+        if _is_effect(node) or tables_read([node]) & written or not varying.isdisjoint(node.args):
             varying.add(node)
     return [node for node in body.nodes if node not in varying], [node for node in body.nodes if node in varying]
+
+
+def stages(body: Body, nodes: list[Node]) -> list[list[Node]]:
+    """Cut a loop's nodes after each of the opening loads that no earlier pass can affect."""
+    written, carried = tables_written(nodes), {result.local for result in body.results.values()}
+    cuts = [0]
+    for k, node in enumerate(nodes):
+        if _is_effect(node) or tables_read([node]) & written or not carried.isdisjoint(node.args):
+            break
+        if node.op == "column" and all(later.args[:1] != node.args for later in nodes[k + 1 :]):
+            cuts.append(k + 1)
+    return [nodes[start:stop] for start, stop in itertools.pairwise([*cuts, len(nodes)])]
+
+
+def sole_addition(body: Body) -> Node | None:
+    """The one `accumulate` of a loop in which no pass depends on another. None for any other loop.
+
+    All that such a loop may carry is the number of the last pass in which some flag was true.
+    """
+    effects, results = [node for node in body.nodes if _is_effect(node)], body.results.values()
+    if [node.op for node in effects] != ["accumulate"] or tables_read(body.nodes) & tables_written(effects):
+        return None
+    if effects[0].attr.length > 1 or not effects[0].args[1].equals(True):
+        return None
+    ends, carried = {result.end for result in results}, {result.local for result in results}
+    if not all(
+        r.end in body.nodes and r.end.op == "select" and r.end.args[1:] == (body.index, r.local) for r in results
+    ):
+        return None
+    used = {arg for node in body.nodes for arg in (node.args[:2] if node in ends else node.args)}
+    return effects[0] if used.isdisjoint(ends | carried) else None
+
+
+def strides(index: Node, each_pass: list[Node]) -> dict[Node, int]:
+    """The integers that grow by a fixed amount from one pass of a loop to the next."""
+    found, varying = {index: 1}, set(each_pass)
+    for node in each_pass:
+        if not all(arg in found or (arg not in varying and arg.op != "local") for arg in node.args):
+            continue
+        if node.op == "add":
+            found[node] = sum(found.get(arg, 0) for arg in node.args)
+        elif node.op == "mul" and node.args[1].op == "const":
+            found[node] = found[node.args[0]] * node.args[1].attr
+    return found
+
+
+def _is_effect(node: Node) -> bool:
+    return node.op in (*WRITES, "break") or node.body is not None
 
 
 def is_chosen_constant(node: Node) -> bool:

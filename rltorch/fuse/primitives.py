@@ -28,10 +28,12 @@ def rarely_each(mask: Tensor, compute: Callable[[], Tensor], otherwise: Tensor) 
     return rarely(lanes, lambda: torch.where(mask, compute(), otherwise), otherwise.expand_as(mask))
 
 
-def accumulate(table: Tensor, index: tuple[Tensor, ...], values: Tensor) -> None:
-    """`table[index] += values`, where lanes that share an index add up in lane order."""
+def accumulate(table: Tensor, index: tuple[Tensor, ...], values: Tensor, where: Tensor | None = None) -> None:
+    """`table[index] += values`, in the lanes where `where` holds. Lanes that share an index add up in lane order."""
     if has_torch_function((values,)):
-        return handle_torch_function(accumulate, (values,), table, index, values)
+        return handle_torch_function(accumulate, (values,), table, index, values, where)
+    if where is not None:
+        index, values = tuple(_only(where, i) for i in index), _only(where, values)
     flat = index[0].long()
     for i, size in zip(index[1:], table.shape[1:], strict=False):
         flat = flat * size + i
@@ -64,7 +66,7 @@ def repeat(
     """In each lane: `for i in range(count): if until(carry): break; carry = body(i, active, carry)`.
 
     `count` and `i` are int32 [lanes]. `active` marks the lanes that are still looping, and the body
-    must pass it, or a mask within it, as the `where` of each `store`.
+    must pass it, or a mask within it, as the `where` of each write.
     """
     if has_torch_function((count,)):
         traced: Callable[..., Any] = repeat

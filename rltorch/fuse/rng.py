@@ -84,7 +84,7 @@ class Bits(NamedTuple):
         if at_most <= 128:
             return (self.top24() * n) >> 24
         if at_most < 4096:
-            return (self.uniform() * n).int()
+            return (self.top24().float() * (n * 2.0**-24)).int()
         return (((self.raw.long() & 0xFFFFFFFF) * n) >> 32).int()
 
     def normal(self) -> Tensor:
@@ -139,10 +139,10 @@ class Random:
         """A float with mean 0 and standard deviation 1, or a row of `size` of them."""
         return self._word().normal() if size is None else torch.stack([self.normal() for _ in range(size)], -1)
 
-    def integer(self, n: Tensor | int) -> Tensor:
-        """One of 0 to n - 1."""
+    def integer(self, n: Tensor | int, at_most: int = 2**31) -> Tensor:
+        """One of 0 to n - 1. Where `n` is a tensor, knowing how large it can be makes the draw cheaper."""
         if isinstance(n, Tensor):
-            return self._bits().below(n, at_most=2**31)
+            return self._bits().below(n, at_most)
         return self.trust(self._bits().below(int(n), at_most=int(n)), n)
 
     def choice(self, allowed: Tensor) -> Tensor:

@@ -83,6 +83,9 @@ class Writer:
         suffix = {"float": "f32", "double": "f64"}.get(element, element)
         return self.call(type_of(x), f"llvm.{name}.v{count}{suffix}", x, *rest)
 
+    def smaller(self, x: str, y: str) -> str:
+        return self.call(type_of(x), f"llvm.smin.{type_of(x)}", x, y)
+
     def select(self, mask: str, x: str, y: str) -> str:
         return self.let(type_of(x), f"select {mask}, {x}, {y}")
 
@@ -105,8 +108,9 @@ class Writer:
         kind = vector(len(indices), shape_of(x)[1])
         return self.let(kind, f"shufflevector {x}, {y}, {vector(len(indices), 'i32')} <{', '.join(indices)}>")
 
-    def element(self, x: str, lane: int) -> str:
-        return self.let(shape_of(x)[1], f"extractelement {x}, i32 {lane}")
+    def element(self, x: str, lane: str | int) -> str:
+        lane = f"i32 {lane}" if isinstance(lane, int) else lane
+        return self.let(shape_of(x)[1], f"extractelement {x}, {lane}")
 
     def offset(self, pointer: str, element: str, index: str | int) -> str:
         index = f"i64 {index}" if isinstance(index, int) else index

@@ -108,10 +108,8 @@ class Driver:
     ) -> Tensor:
         if not self.acts_itself:
             return rarely(where, partial(self._choose, b, agent, draws, position), action)
-        active, b.active = b.active, b.only(where)  # its `act` may write
-        action = torch.where(where, self._choose(b, agent, draws, position), action)
-        b.active = active
-        return action
+        with b.restricted(where):  # its `act` may write
+            return torch.where(where, self._choose(b, agent, draws, position), action)
 
     def _choose(self, b: Batch, agent: Agent, draws: Draws, position: Position) -> Tensor:
         """The agent's action at a position, checked if it is of the agent's own choosing."""

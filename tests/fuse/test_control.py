@@ -6,11 +6,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from rltorch import fuse
-from rltorch.fuse import cpu, cuda
-from rltorch.fuse.emit import Emitter, Plan
+from rltorch.fuse import cpu, cuda, pages
+from rltorch.fuse.emit import Emitter
+from rltorch.fuse.plan import Plan
 from rltorch.fuse.trace import trace
 
-SIZE = 8
+SIZE, CPU = 8, torch.device("cpu")
 PLANS = {"one lane": Plan(1, 1, 1), "one vector": Plan(4, 1, 4), "three vectors": Plan(8, 3, 24)}
 
 
@@ -84,7 +85,51 @@ def swap(table, lane, noise):
     return fuse.repeat(digit(noise), lambda i, _, x: (x[1], x[0] + x[1]), (table[lane, 0], torch.ones(len(lane))))[0]
 
 
+def masked_addition(table, lane, noise):
+    fuse.accumulate(table, (lane, digit(noise)), noise * 1e-9, where=noise > 0)
+    return table[lane].amax(-1)
+
+
+def independent_passes(lists, most):
+    """Each pass adds to a cell that a list names, and the loop finds the last pass that names a certain one."""
+    lists.copy_(torch.randint(SIZE, lists.shape, generator=torch.Generator().manual_seed(0)))
+
+    def program(table, lane, noise):
+        def body(i, active, found):
+            cell, amount = lists[lane, i % lists.shape[1] if most > lists.shape[1] else i].unbind(-1)
+            fuse.accumulate(table, (lane, cell), (amount - i) * (noise * 1e-10), where=active)
+            return torch.where(cell == digit(noise), i, found)
+
+        return fuse.repeat((noise >> 8) % most, body, -lane) + table[lane, 0]
+
+    return program
+
+
+def loads_that_lead_to_each_other(count):
+    links = torch.randint(50, (50, 2), dtype=torch.int32, generator=torch.Generator().manual_seed(0))
+
+    def program(table, lane, noise):
+        def body(i, active, carry):
+            near, far = links[(noise + i * 7) % 50].unbind(-1)
+            is_odd = (far & 1) == 1
+            cell = (lane, links[near, 1] & 7)
+            total = torch.where(is_odd, carry[0], 1.0) * 0.5 + table[cell] * 0.25 + far
+            fuse.store(table, cell, total, where=active)
+            return total, near
+
+        total, near = fuse.repeat(torch.full_like(lane, count), body, (table[lane, 0], lane))
+        return total + near
+
+    return program
+
+
 PROGRAMS = {
+    "masked addition": masked_addition,
+    "independent passes": independent_passes(pages.zeros(29, 40, 2, dtype=torch.int32, device=CPU), 40),
+    "independent passes at a table's very end": independent_passes(torch.zeros(29, 20, 2, dtype=torch.int32), 20),
+    "more independent passes than can wait": independent_passes(torch.zeros(29, 9, 2, dtype=torch.int32), 150),
+    "loads that lead to each other": loads_that_lead_to_each_other(3),
+    "more such loads than a stage takes": loads_that_lead_to_each_other(37),
     "masked store": masked_store,
     "masked row": masked_row,
     "constant count": sweep(lambda noise: torch.full_like(noise, 3)),

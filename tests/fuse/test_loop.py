@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rltorch import fuse
 from rltorch.fuse import cpu, numerics, rng
 from rltorch.fuse.check import check_against_eager
-from rltorch.fuse.emit import Plan
+from rltorch.fuse.plan import Plan
 from rltorch.fuse.trace import trace
 
 

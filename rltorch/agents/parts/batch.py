@@ -102,6 +102,13 @@ class Batch:
         where = self.spread("where", where, torch.bool)
         return where if self.active is None else self.active & where
 
+    @contextmanager
+    def restricted(self, where: Tensor) -> Iterator[None]:
+        """For a while, only these copies' writes count."""
+        everyone, self.active = self.active, self.only(where)
+        yield
+        self.active = everyone
+
     def assign(self, variable: str, value: Tensor, where: Tensor | None = None) -> None:
         where = self.only(where)
         self.variables[variable] = value if where is None else torch.where(where, value, self.variables[variable])

@@ -53,6 +53,16 @@ def repeat(count: Any, body: Callable[..., Any], *carried: Any, until: Callable[
     return last[0] if len(last) == 1 else last or None
 
 
+def when(flags: Tensor, body: Callable[[], object]) -> None:
+    """In each run: `if flag: body()`. It is quicker than a `where=` if few runs have the flag, or within `repeat`."""
+    b = batch.current()
+    if not b.shared:
+        repeat(flags, lambda _: body())
+        return
+    with b.restricted(flags):
+        body()
+
+
 def rarely(mask: Tensor, compute: Callable[[], Tensor], otherwise: Any) -> Tensor:
     """`torch.where(mask, compute(), otherwise)`, which skips `compute` when no run needs it. It must only read."""
     b = batch.current()

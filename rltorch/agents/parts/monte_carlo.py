@@ -7,8 +7,8 @@ from torch import Tensor
 
 from rltorch.agents.parts.agent import Agent, Transition
 from rltorch.agents.parts.arrays import Array
-from rltorch.agents.parts.episode import Episode, Step
-from rltorch.agents.parts.flow import rarely
+from rltorch.agents.parts.episode import Episode
+from rltorch.agents.parts.flow import rarely, when
 from rltorch.agents.parts.values import Values
 from rltorch.fuse.rng import Random
 
@@ -53,10 +53,10 @@ class MonteCarlo(Agent):
         """Walk back one step."""
         step = self.episode.pop()
         self.G.value = step.reward + self.gamma * self.G.value
-        self.learn_return(step, self.G.value)
+        when(step.counts, lambda: self.learn_return(step.cell, self.G.value))
 
-    def learn_return(self, step: Step, G: Tensor) -> None:
-        self.table.update(step.cell, G, where=step.counts)
+    def learn_return(self, cell: tuple[Tensor, ...], G: Tensor) -> None:
+        self.table.update(cell, G)
 
     def abandon_episode(self) -> None:
         self.episode.drop(where=self.backlog() == 0)

@@ -114,14 +114,13 @@ class Traces:
         """Add to a cell without counting a visit. As in `Values.update`, small steps lose nothing to rounding."""
         b, table = batch.current(), self.table
         values, cell = table.whole.flatten(1), (b.run, position)
-        old = values[cell]
         if table.carries and table.record is not None:
             records = table.record.flatten(1, -2)
             count, lost_bits = records[cell].unbind(-1)
-            step, lost = table.carry(old, step, rate, count, lost_bits)
+            step, lost = table.carry(values[cell], step, rate, count, lost_bits)
             fuse.store(records, cell, torch.stack([count, lost.view(torch.int32)], -1), b.active)
         b.writes.append((table, None))
-        fuse.store(values, cell, old + step, b.active)
+        fuse.accumulate(values, cell, step, b.active)
 
 
 def _lifetime(decay: float) -> int:

@@ -18,12 +18,12 @@ class WeightedAverage:
         self.products = Values(*table.shape, fill=0)
         self.weights = Values(*table.shape, fill=0)
 
-    def update(self, cell: Any, target: Tensor, weight: Tensor, where: Tensor) -> None:
-        b, has_weight = batch.current(), where & (weight > 0)
+    def update(self, cell: Any, target: Tensor, weight: Tensor) -> None:
+        b, has_weight = batch.current(), weight > 0
         b.assign(ERROR, b.variables[ERROR] + (target - self.table[cell]).abs(), has_weight)
         errors = b.variables[ERROR]
 
-        self.products.update(cell, weight * target, where)
-        self.weights.update(cell, weight, where)
+        self.products.update(cell, weight * target)
+        self.weights.update(cell, weight)
         self.table.update(cell, self.products[cell] / self.weights[cell], has_weight, rate=torch.ones_like(target))
         b.variables[ERROR] = errors  # the three updates are one sample, with one error

@@ -48,10 +48,8 @@ class Window:
         self.rewards[self._slot(0)] = t.reward
 
         if self.n <= UNROLLED:
-            b = batch.current()
-            everyone, b.active = b.active, b.only(full)
-            update(Steps(self, latest, self.n))
-            b.active = everyone
+            with batch.current().restricted(full):
+                update(Steps(self, latest, self.n))
             waiting, full = waiting - full.int(), torch.zeros_like(full)
         repeat(torch.where(t.over, waiting, full.int()), lambda done: update(Steps(self, latest, waiting - done)))
 

@@ -2,7 +2,9 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from rltorch.fuse.memory import SMALL_TABLE
 from rltorch.fuse.rng import Bits, Draws, Purpose
 
 ONE = 2**24  # the height of a column
@@ -35,7 +37,7 @@ class Sampler:
             payload = payload[(first[:, None] + torch.arange(self.widest) % count.clamp(min=1)[:, None]).flatten()]
         else:
             self.extent = torch.stack([first, count], 1).int().to(device)
-        self.payload = payload.to(device)
+        self.payload = _Halves(payload, device) if _Halves.can_hold(payload) else payload.to(device)
 
     def draw(self, row: Tensor, column: Bits, height: Bits, spare: Bits | None = None) -> Tensor:
         """A step's words all come from one 32-bit counter, so they resolve a probability only to 2e-10.
@@ -55,6 +57,23 @@ class Sampler:
             point = (high.long() & 0xFFFFFFFF) * 2**30 + (low & 2**30 - 1).long()
             entry = self.rare.draw(row, point, entry)
         return self.payload[entry]
+
+
+class _Halves:
+    """Small numbers, two to a word. A table that then fits in registers is much quicker to read."""
+
+    def __init__(self, numbers: Tensor, device: torch.device) -> None:
+        even, odd = pad(numbers, (0, len(numbers) % 2)).view(-1, 2).T
+        self.words = (even | (odd << 16)).to(device)
+
+    @staticmethod
+    def can_hold(numbers: Tensor) -> bool:
+        is_worthwhile = numbers.ndim == 1 and 64 < len(numbers) <= 2 * SMALL_TABLE
+        return is_worthwhile and numbers.dtype == torch.int32 and not (numbers >> 15).any()
+
+    def __getitem__(self, index: Tensor) -> Tensor:
+        word = self.words[index >> 1]
+        return torch.where((index & 1) == 0, word, word >> 16) & 0xFFFF
 
 
 class _Rare:
