@@ -1,3 +1,6 @@
+from functools import partial
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +35,8 @@ class MonteCarloPolicyIteration(MonteCarlo):
         self.rounds, self.quiet = Array(dtype=torch.int32), Array(dtype=torch.int32)
         self.seen = Array(states, dtype=torch.bool)
         self.scorer = Scorer(self.model, horizon=1)
+        self.unreachable = ~np.isin(np.arange(states), self.scorer.rows)
+        self.gammas = np.float32(self.task.gammas)
         # For each early round of the first run: V, the improved policy, and the samples behind V.
         self.snapshots = Array(3, max(1, min(HISTORY_ROUNDS, HISTORY_CELLS // states)), states, per="job")
 
@@ -47,36 +52,38 @@ class MonteCarloPolicyIteration(MonteCarlo):
         return self.actions[state]
 
     def end_round(self, runs: Tensor) -> Tensor:
-        gamma = torch.tensor(self.task.gammas).repeat_interleave(len(self.V.whole) // len(self.task.gammas))[runs]
-        v, old, counts = self.V.whole[runs].cpu(), self.actions.whole[runs].cpu(), self.V.counts[runs].cpu()
-        new = self.improved(v, old, gamma)
+        gamma = self.gammas[runs.numpy() * len(self.gammas) // len(self.V.whole)]
+        v, old, counts = (table[runs].cpu().numpy() for table in (self.V.whole, self.actions.whole, self.V.counts))
+        new, sampled = self.improved(v, old, gamma), counts > 0
 
         # An unchanged policy proves nothing while some state lacks a sample. Nor does it while,
         # undiscounted, it circles: the values there are still falling.
         restart = (new != old).any(1)
         if (doubtful := ~restart & (gamma == 1)).any():
-            restart[doubtful] = torch.from_numpy(self.scorer(new[doubtful], 1).endless)
-        covered = (counts[:, self.scorer.rows] > 0).all(1) | (self.starts == "env")
-        quiet = torch.where(restart, 0, self.quiet.whole[runs].cpu() + covered)
+            restart[doubtful] = self.scorer(torch.from_numpy(new[doubtful]), 1).endless
+        covered = (sampled | self.unreachable).all(1) | (self.starts == "env")
+        quiet = np.where(restart, 0, self.quiet.whole[runs].cpu().numpy() + covered)
 
+        tensor = partial(torch.as_tensor, device=self.V.whole.device)
         if runs[0] == 0 and (done := int(self.rounds.whole[0])) < self.snapshots.shape[1]:
-            self.snapshots.whole[0, :, done] = torch.stack([v[0], new[0], counts[0]])
-        device = self.V.whole.device
-        self.seen.whole[runs] |= counts.to(device) > 0
-        self.actions.whole[runs] = new.to(device)
+            self.snapshots.whole[0, :, done] = tensor(np.stack([v[0], new[0], counts[0]]))
+        self.seen.whole[runs] |= tensor(sampled)
+        self.actions.whole[runs] = tensor(new)
         self.rounds.whole[runs] += 1
-        self.quiet.whole[runs] = quiet.to(device)
+        self.quiet.whole[runs] = tensor(quiet)
         self.V.counts[runs[restart]] = 0  # returns of the old policy say nothing of the new one
-        return quiet >= QUIET_ROUNDS
+        return torch.from_numpy(quiet >= QUIET_ROUNDS)
 
-    def improved(self, v: Tensor, old: Tensor, gamma: Tensor) -> Tensor:
+    def improved(self, v: np.ndarray, old: np.ndarray, gamma: np.ndarray) -> np.ndarray:
         """The greedy policy, which keeps the old action on a tie."""
         seen_as, states = self.model.seen_as, self.task.states
-        q = exact.q_from_v(self.model, v if seen_as is None else v[:, seen_as], gamma)[:, :states].float()
-        q.masked_fill_(~self.model.legal[:states], -torch.inf)
-        top, held = q.amax(-1), q.gather(-1, old.clamp(min=0).long()[..., None])[..., 0]
-        changes = ((old == RANDOM) | (held < top - TIE * top.abs())).nonzero(as_tuple=True)
-        return old.index_put(changes, q[changes].argmax(-1).int())
+        q = exact.q_from_v(self.model, v if seen_as is None else v[:, seen_as], gamma).numpy()
+        q = np.moveaxis(q, 0, -1)[:states].astype(np.float32)  # [states, actions, runs], as it lies in memory
+        q[~self.model.legal[:states].numpy()] = -np.inf
+        top, held = q.max(1, keepdims=True), np.ascontiguousarray(old.T)
+        actions = np.arange(self.task.actions, dtype=np.int32)[:, None]
+        keeps = ((held[:, None] == actions) & (q >= top - TIE * np.abs(top))).any(1)
+        return np.where(keeps, held, _first(q == top)).T
 
     def visited(self, runs: slice) -> Tensor:
         return self.V.visited(runs) | self.seen.whole[runs]
@@ -94,3 +101,10 @@ class MonteCarloPolicyIteration(MonteCarlo):
             f"The policy stopped changing in {stable:,} of {runs:,} runs, and the budget ended in {runs - stable:,}, "
             f"after {metrics['rounds'].mean():.1f} rounds on average."
         ]
+
+
+def _first(flags: np.ndarray) -> np.ndarray:
+    """`flags.argmax(1)`, which is five times slower along a middle axis."""
+    count = flags.shape[1]
+    countdown = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))[:, None]
+    return np.asarray((count - (flags * countdown).max(1)) % count)

@@ -49,11 +49,13 @@ def q_from_v(mdp: MDP, v: Tensor, gamma: float | Tensor) -> Tensor:
     model, v = model_of(mdp), torch.as_tensor(v).double()
     if v.shape[-1:] != (mdp.n_states,) or v.ndim > 2:
         raise UserError(f"v must have shape [{mdp.n_states}] or [batch, {mdp.n_states}], not {list(v.shape)}.")
-    for each in np.unique(gamma):
+    discount = np.asarray(gamma, dtype=np.float64)
+    for each in np.unique(discount):
         check_share("gamma", each)
-    future = torch.from_numpy(model.table.flow @ v.numpy().T).movedim(0, -1)
-    q = torch.from_numpy(model.table.reward) + torch.as_tensor(gamma, dtype=torch.float64)[..., None] * future
-    return q.unflatten(-1, mdp.legal.shape)
+    q = (model.table.flow @ v.numpy().T).T  # the batch lies innermost, where NumPy can use vectors
+    q *= discount[..., None]
+    q += model.table.reward
+    return torch.from_numpy(q).unflatten(-1, mdp.legal.shape)
 
 
 def evaluate(mdp: MDP, policy: Tensor, gamma: float) -> Tensor:

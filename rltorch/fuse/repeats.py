@@ -23,6 +23,10 @@ QUEUE = 1024  # additions that may wait to be made
 def emit(flight: "Flight", count: Node, body: Body) -> dict[int, "Parts"]:
     w, homes, counts = flight.w, flight.variables(body), flight.get(count)
     breaks = any(node.op == "break" for node in body.nodes)
+    if flight.alone and count.op == "cast" and count.args[0].dtype == torch.bool and not breaks:
+        with w.when(flight.any([w.compare("icmp sgt", counts[0], "zeroinitializer")])):
+            _pass(flight, f"{TYPES[count.dtype]} 0", body.nodes, body, homes)
+        return flight.recall(body, homes)
     if flight.alone or (count.op == "const" and not breaks):
         _together(flight, counts, body, homes)
         return flight.recall(body, homes)
@@ -52,22 +56,10 @@ def _together(flight: "Flight", counts: "Parts", body: Body, homes: "Homes") -> 
     count = w.element(counts[0], 0)
     zero, one = f"{type_of(count)} 0", f"{type_of(count)} 1"
 
-    def run_pass(i: str, nodes: list[Node]) -> None:
-        assert body.index is not None
-        flight.values[body.index] = [w.broadcast(i, flight.width)] * flight.unroll
-        before = flight.recall(body, homes)
-        flight.values |= {result.local: before[k] for k, result in body.results.items() if result.local}
-        flight.run(nodes)
-
-    def finish_pass(i: str, nodes: list[Node]) -> None:
-        run_pass(i, nodes)
-        for k, result in body.results.items():
-            flight.assign(homes[k], flight.get(result.end))
-
     *early, last = [each_pass] if flight.width == 1 else passes.stages(body, each_pass)
     if not early:
         with w.loop(zero, count, one) as i:
-            finish_pass(i, last)
+            _pass(flight, i, last, body, homes)
         return
 
     # A pass would wait for each of its loads in turn. Several passes can wait for one load at the same time.
@@ -78,11 +70,26 @@ def _together(flight: "Flight", counts: "Parts", body: Body, homes: "Homes") -> 
             later = needed_by(each_pass[each_pass.index(stage[-1]) + 1 :]) | {r.end for r in body.results.values()}
             with w.loop(start, stop, one) as i:
                 shelf.turn_to(w.binary("sub", i, start))
-                run_pass(i, stage)
+                _set_index(flight, body, i)
+                flight.run(stage)
                 shelf.keep([node for node in stage if node in later])
         with w.loop(start, stop, one) as i:
             shelf.turn_to(w.binary("sub", i, start))
-            finish_pass(i, last)
+            _pass(flight, i, last, body, homes)
+
+
+def _pass(flight: "Flight", i: str, nodes: list[Node], body: Body, homes: "Homes") -> None:
+    _set_index(flight, body, i)
+    before = flight.recall(body, homes)
+    flight.values |= {result.local: before[k] for k, result in body.results.items() if result.local}
+    flight.run(nodes)
+    for k, result in body.results.items():
+        flight.assign(homes[k], flight.get(result.end))
+
+
+def _set_index(flight: "Flight", body: Body, i: str) -> None:
+    assert body.index is not None
+    flight.values[body.index] = [flight.w.broadcast(i, flight.width)] * flight.unroll
 
 
 class _Shelf:
@@ -138,7 +145,7 @@ def _lengthwise(lane: "Flight", count: Node, body: Body, queue: "_Additions") ->
     total, strides = w.element(lane.get(count)[0], 0), passes.strides(body.index, each_pass)
     ends = {result.end for result in body.results.values()}
     with w.loop("i32 0", total, f"i32 {PASSES}") as start:
-        lane.values[body.index] = [w.assemble([start])]
+        _set_index(lane, body, start)
         lane.run([node for node in each_pass if node in strides])
         wide = lane.widened(PASSES)
         index = w.binary("add", w.broadcast(start, PASSES), w.assemble([f"i32 {k}" for k in range(PASSES)]))

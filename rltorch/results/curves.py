@@ -27,9 +27,9 @@ def episode_curves(returns: Tensor, lengths: Tensor, budget: int, after: int = 0
     def grouped(y: Tensor) -> Tensor:
         if width == 1:
             return y[..., after:].cpu()
-        groups = y[..., after:whole].unflatten(-1, (max(whole - after, 0) // width, width)).cpu().float()
-        tail = [y[..., whole:].cpu().float().numpy().mean(-1, keepdims=True)] if ragged else []
-        return torch.cat([torch.from_numpy(part) for part in (groups.numpy().mean(-1), *tail)], -1)
+        groups = y[..., after:whole].unflatten(-1, (max(whole - after, 0) // width, width))
+        parts = [groups, y[..., None, whole:]] if ragged else [groups]
+        return torch.cat([torch.from_numpy(part.cpu().numpy().mean(-1, dtype="float32")) for part in parts], -1)
 
     return {
         "online_return": Curve("episode", x, grouped(returns)),

@@ -70,12 +70,14 @@ class Driver:
                 after = _select(b.active, after, c)
 
             t = self._transition(c, b, move, tally)
+            ended = b.only(t.over)
             if agent.chooses_first:
                 action = self._choose_then_learn(b, agent, t, draws, after)
             else:
                 action = self._learn_then_choose(b, agent, t, draws, after)
             if b.active is not None:
                 action = torch.where(b.active, action, c.action)
+        self._record(c, move, ended)
         return after._replace(action=action, variables=b.variables)
 
     def _learn_then_choose(self, b: Batch, agent: Agent, t: Transition, draws: Draws, after: Copies) -> Tensor:
@@ -139,10 +141,6 @@ class Driver:
         over = move.terminated | move.truncated
         if self.blueprint.exploration:
             self.blueprint.exploration.count(c.position.state, c.action)
-        if self.returns is not None and self.lengths is not None:
-            episode = (c.run, c.tally.episodes * self.config.num_envs + c.copy)
-            fuse.store(self.returns, episode, (c.tally.score + move.reward).float(), b.only(over))
-            fuse.store(self.lengths, episode, c.tally.age + 1, b.only(over))
         amounts = {}
         for name, table in self.amounts.items():
             assert isinstance(self.env, TableEnv)
@@ -150,6 +148,13 @@ class Driver:
         tally = c.tally.after(move.reward, over, amounts)
         b.clock = tally.clock
         return tally
+
+    def _record(self, c: Copies, move: Move, ended: Tensor | None) -> None:
+        """Keep the episodes that have ended. Finding them costs least last, while the rest is still being worked out."""
+        if self.returns is not None and self.lengths is not None:
+            episode = (c.run, c.tally.episodes * self.config.num_envs + c.copy)
+            fuse.store(self.returns, episode, (c.tally.score + move.reward).float(), ended)
+            fuse.store(self.lengths, episode, c.tally.age + 1, ended)
 
     def _catch_up_once(self, b: Batch, agent: Agent) -> None:
         playing, b.active = b.active, self.backlog(b, agent) > 0

@@ -20,7 +20,7 @@ from rltorch.training.threads import in_parallel
 
 SLICE_SECONDS = 0.25
 ENDLESS_FUSED, ENDLESS_SLOW = 10_000_000, 500_000  # steps of one episode, under a budget of episodes
-ROUND_CELLS = 2**18  # of the runs that end a round together: as many as fit the cache
+ROUND_CELLS = 2**20  # of the runs that end a round together: fewer fit the cache better, but take more calls
 
 
 class Trainer:
