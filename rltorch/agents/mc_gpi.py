@@ -36,7 +36,7 @@ class MonteCarloPolicyIteration(MonteCarlo):
         self.seen = Array(states, dtype=torch.bool)
         self.scorer = Scorer(self.model, horizon=1)
         self.unreachable = ~np.isin(np.arange(states), self.scorer.rows)
-        self.gammas = np.float32(self.task.gammas)
+        self.gammas = np.array(self.task.gammas, dtype=np.float32)
         # For each early round of the first run: V, the improved policy, and the samples behind V.
         self.snapshots = Array(3, max(1, min(HISTORY_ROUNDS, HISTORY_CELLS // states)), states, per="job")
 
@@ -77,7 +77,8 @@ class MonteCarloPolicyIteration(MonteCarlo):
     def improved(self, v: np.ndarray, old: np.ndarray, gamma: np.ndarray) -> np.ndarray:
         """The greedy policy, which keeps the old action on a tie."""
         seen_as, states = self.model.seen_as, self.task.states
-        q = exact.q_from_v(self.model, v if seen_as is None else v[:, seen_as], gamma).numpy()
+        by_state = torch.from_numpy(v if seen_as is None else v[:, seen_as])
+        q = exact.q_from_v(self.model, by_state, torch.from_numpy(gamma)).numpy()
         q = np.moveaxis(q, 0, -1)[:states].astype(np.float32)  # [states, actions, runs], as it lies in memory
         q[~self.model.legal[:states].numpy()] = -np.inf
         top, held = q.max(1, keepdims=True), np.ascontiguousarray(old.T)

@@ -61,7 +61,7 @@ def best_return(mdp: MDP, horizon: int, optimum: Solution | None = None) -> floa
     starts = np.flatnonzero(model.start)
     if not (stage := _shortcut(mdp, horizon, 1, starts, optimum)):
         steps, states = model.steps.within(model.reachable[model.steps.state])
-        stage, starts = _Induction(steps, 1).run(horizon), np.searchsorted(states, starts)
+        stage, starts = _ValuesAlone(steps, 1).run(horizon), np.searchsorted(states, starts)
     return float((stage.v[starts] * model.start[model.start > 0]).sum())
 
 
@@ -164,6 +164,14 @@ class _Induction:
                 return None
             worst = max(worst, (miss + probe.error).max())
         return Stage(stage.v + periods * rise, np.full_like(rise, stage.error.max() + 3 * periods * worst))
+
+
+class _ValuesAlone(_Induction):
+    """Carries no bound on the error from sweep to sweep, which is half the work."""
+
+    def step(self, after: Stage) -> Stage:
+        self.sweeps += 1
+        return after._replace(v=self.steps.highest(self.steps.reward + self.flow @ after.v))
 
 
 class _Schedule(_Induction):

@@ -4,7 +4,7 @@ With several rows a state it is an MDP. With one it is a Markov chain: what an M
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,12 @@ class Steps:
     def first_row(self) -> np.ndarray:
         """[states]"""
         return offsets(np.bincount(self.state))[:-1]
+
+    @cached_property
+    def few_rows_each(self) -> bool:
+        """Whether all states have the same small number of rows."""
+        counts = np.bincount(self.state, minlength=self.states)
+        return self.states > 100 and counts.min() == counts.max() <= 8
 
     @cached_property
     def flow(self) -> sparse.csr_array:
@@ -100,6 +106,8 @@ class Steps:
 
     def highest(self, by_row: np.ndarray) -> np.ndarray:
         """[states]"""
+        if self.few_rows_each:  # for which `reduceat` is several times slower
+            return np.array(reduce(np.maximum, by_row.reshape(self.states, -1).T))
         return np.asarray(np.maximum.reduceat(by_row, self.first_row))
 
     def best(self, by_row: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Tracing `rarely` and `repeat`, whose functions become the bodies of nodes."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,24 +12,27 @@ from rltorch.fuse import passes, primitives
 from rltorch.fuse.bindings import Bindings
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.nodes import WRITES, Node, Result, tables_written, walk
-from rltorch.fuse.trees import tree_flatten, tree_unflatten
+from rltorch.fuse.trees import tree_flatten, tree_leaves, tree_map, tree_unflatten
 from rltorch.fuse.unsupported import Unsupported
 
 if TYPE_CHECKING:
     from rltorch.fuse.tracer import Tracer
 
 
-def rarely(tracer: "Tracer", mask: Tensor, compute: Callable[[], Tensor], otherwise: Tensor) -> Tensor:
+def rarely(tracer: "Tracer", mask: Tensor, compute: Callable[[], Any], otherwise: Any) -> Any:
     g, bindings = tracer.graph, tracer.bindings
     condition = bindings.scalar(mask)
     with g.branch() as nodes, bindings.scope():
-        chosen = tracer.call_body(lambda: primitives.select(mask, compute(), otherwise))
-        ends = bindings.lane(chosen)
+        chosen = tracer.call_body(lambda: tree_map(partial(primitives.select, mask), compute(), otherwise))
+        ends = _nodes(bindings, chosen)
     if tables_written(nodes):
         raise Unsupported("a write inside rarely()")
-    starts = [g.cast(node, chosen.dtype) for node in np.broadcast_to(bindings.lane(otherwise), ends.shape).flat]
-    columns = g.rarely(condition, nodes, starts, list(ends.flat))
-    return bindings.example(np.array(columns).reshape(ends.shape), chosen.dtype)
+    starts = [
+        g.cast(node, new.dtype)
+        for old, new in zip(tree_leaves(otherwise), tree_leaves(chosen), strict=True)
+        for node in np.broadcast_to(bindings.lane(old), (1, *new.shape[1:])).flat
+    ]
+    return _like(bindings, chosen, iter(g.rarely(condition, nodes, starts, ends)))
 
 
 def repeat(

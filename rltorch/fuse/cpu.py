@@ -2,9 +2,9 @@
 
 import ctypes
 import math
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from queue import SimpleQueue
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -17,6 +17,7 @@ from rltorch.fuse.native import NativeLoop, module
 from rltorch.fuse.plan import Plan
 
 CACHE_BYTES = 800_000  # what a block's tables can count on, of a second-level cache
+LEAST_TURN = 100_000  # steps of all a block's lanes, beside which a call costs little
 SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)
 
 
@@ -77,13 +78,20 @@ class CpuLoop(NativeLoop):
         self.portions = [(self.addresses.data_ptr(), portion.data_ptr(), len(portion)) for portion in portions]
 
     def advance(self, steps: int) -> None:
-        queue = SimpleQueue[tuple[int, int, int] | None]()  # so that a core that is held up does less
-        for portion in [*self.portions, *[None] * self.workers]:
-            queue.put(portion)
+        queue = deque((portion, steps) for portion in self.portions)  # so that a core that is held up does less
+        turn = max(-(-steps // 8), LEAST_TURN // self.plan.block) if len(queue) > self.workers > 1 else steps
 
         def work(scratch: Tensor) -> None:
-            for portion in iter(queue.get, None):
-                self.function(*portion, steps, scratch.data_ptr(), 1)
+            while True:
+                try:
+                    portion, left = queue.popleft()
+                except IndexError:
+                    return
+                # The last few portions take turns, and so finish together.
+                now = min(left, turn) if len(queue) < self.workers else left
+                self.function(*portion, now, scratch.data_ptr(), 1)
+                if now < left:
+                    queue.append((portion, left - now))
 
         others = [self.pool.submit(work, scratch) for scratch in self.scratch[1:]]
         try:

@@ -21,6 +21,8 @@ def compute(w: Writer, node: Node, never_nan: set[Node], x: str, *rest: str) -> 
     floating, kind = node.args[0].dtype.is_floating_point, vector(width, TYPES[node.dtype])
     if op in BINARY:
         return w.binary(BINARY[op][not floating], x, *rest)
+    if op == "eq" and floating and never_nan.issuperset(node.args):  # x86 tests this with one flag, and not two
+        return w.compare("fcmp ueq", x, *rest)
     if op in COMPARE:
         return w.compare(f"{'fcmp' if floating else 'icmp'} {COMPARE[op][not floating]}", x, *rest)
     match op:
@@ -57,10 +59,19 @@ def compute(w: Writer, node: Node, never_nan: set[Node], x: str, *rest: str) -> 
         case "bitcast":
             return w.convert("bitcast", x, kind)
     conversion = _conversion(node.args[0].dtype, node.dtype)
+    if conversion == "sitofp" and width == 1 and (node.args[0].dtype, node.dtype) == (torch.int32, torch.float32):
+        return _lone_float(w, x)
     converted = w.convert(conversion, x, kind)
     # A float that no integer can hold converts to some integer; `freeze` rules out worse. Freeze nothing
     # else: LLVM 22 on x86 can forget to clear the high half of a frozen integer that it widens.
     return w.let(kind, f"freeze {converted}") if conversion == "fptosi" else converted
+
+
+def _lone_float(w: Writer, x: str) -> str:
+    """Convert it in a vector. x86's scalar instruction waits for whatever its register held before."""
+    integers = w.let(vector(4, "i32"), f"freeze {w.broadcast(w.element(x, 0), 4)}")
+    floats = w.let(vector(4, "float"), f"freeze {w.convert('sitofp', integers, vector(4, 'float'))}")
+    return w.shuffle(floats, floats, [0])
 
 
 def _quotient(w: Writer, node: Node, x: str, y: str) -> str:

@@ -13,13 +13,14 @@ from rltorch.fuse.trees import tree_map
 Carry = TypeVar("Carry")  # a tree of [lanes, ...] tensors
 
 
-def rarely(mask: Tensor, compute: Callable[[], Tensor], otherwise: Tensor) -> Tensor:
+def rarely(mask: Tensor, compute: Callable[[], Carry], otherwise: Carry) -> Carry:
     """`where(mask, compute(), otherwise)`, skipping `compute` when no lane needs it."""
     if has_torch_function((mask,)):
-        return handle_torch_function(rarely, (mask,), mask, compute, otherwise)
+        traced: Callable[..., Any] = rarely
+        return handle_torch_function(traced, (mask,), mask, compute, otherwise)
     if mask.device.type == "cpu" and not mask.any():  # on other devices, looking costs a wait
         return otherwise
-    return select(mask, compute(), otherwise)
+    return tree_map(partial(select, mask), compute(), otherwise)
 
 
 def rarely_each(mask: Tensor, compute: Callable[[], Tensor], otherwise: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ class Bounds:
         self.partial = partial  # observations hide state, so the optimum is an upper bound and there is no Q*
         self.continuing = not mdp.terminated.any()
         self.seen_as = torch.arange(mdp.n_states) if mdp.seen_as is None else mdp.seen_as
+        self.undiscounted: exact.Solution | None = None  # the optimum at gamma 1, if a job has had to find it
 
     @cached_property
     def scorer(self) -> exact.Scorer:
@@ -25,7 +26,7 @@ class Bounds:
 
     @cached_property
     def best_return(self) -> float:
-        return exact.best_return(self.mdp, self.horizon)
+        return exact.best_return(self.mdp, self.horizon, self.undiscounted)
 
     @cached_property
     def average(self) -> exact.AverageSolution:
@@ -47,11 +48,16 @@ class Truth:
 
     def solve(self) -> None:
         try:
-            self.optimum = (
+            self.accept(
                 self.bounds.average if self.estimates == "gain" else exact.policy_iteration(self.mdp, self.gamma)
             )
         except (exact.Unbounded, exact.Uncertain) as refusal:
             self.refusal = refusal
+
+    def accept(self, optimum: exact.Solution | exact.AverageSolution) -> None:
+        self.optimum = optimum
+        if type(optimum) is exact.Solution and self.gamma == 1:
+            self.bounds.undiscounted = optimum
 
     @cached_property
     def v(self) -> Tensor | None:

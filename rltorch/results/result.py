@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -134,7 +134,7 @@ class Result:
         }
         contents |= {name: contents[name].data() for name in ("observation_space", "action_space")}
         contents |= {
-            "layout": self.layout and asdict(self.layout),
+            "layout": self.layout and vars(self.layout),
             "step_curves": {k: c._asdict() for k, c in self.step_curves.items()},
         }
         storage.save(contents, Path(path).expanduser())

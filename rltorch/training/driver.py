@@ -95,9 +95,8 @@ class Driver:
         """The action that was chosen stands, unless it is to open an episode and has been overtaken by learning."""
         b.reads.clear()
         action = self._choose(b, agent, draws, b.position)
-        reads = list(b.reads)
-        self._learn(b, agent, t._replace(next_action=action))
-        stale = t.truncated | (t.terminated & b.may_differ(reads))
+        overtaken = b.overtakes(list(b.reads), partial(self._learn, b, agent, t._replace(next_action=action)))
+        stale = t.truncated | (t.terminated & overtaken)
         return self._choose_again(b, agent, draws, after.position, stale, action)
 
     def _learn(self, b: Batch, agent: Agent, t: Transition) -> None:
@@ -150,7 +149,7 @@ class Driver:
         return tally
 
     def _record(self, c: Copies, move: Move, ended: Tensor | None) -> None:
-        """Keep the episodes that have ended. Finding them costs least last, while the rest is still being worked out."""
+        """Keep the episodes that have ended. This comes last in a tick, where its branches hold up nothing."""
         if self.returns is not None and self.lengths is not None:
             episode = (c.run, c.tally.episodes * self.config.num_envs + c.copy)
             fuse.store(self.returns, episode, (c.tally.score + move.reward).float(), ended)

@@ -87,7 +87,7 @@ def solved(config: Config, problem: Problem) -> tuple[Config, Result]:
     _model(problem, f"algo={method}")
     grader = Grader(config, problem, "gain" if method == "average_reward" else "optimum")
     for truth in grader.all_truths():
-        truth.optimum = _solution(method, truth, problem.time_limit)
+        truth.accept(_solution(method, truth, problem.time_limit))
     return config, collect.solution(config, problem, grader, time.perf_counter() - began)
 
 

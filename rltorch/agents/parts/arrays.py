@@ -146,7 +146,7 @@ class Array:
         if b.everywhere or any(isinstance(i, slice) for i in index):
             raise UserError(f"{users_line()}: {self.name} is written a cell or a row at a time, in learn or act.")
         cell = self._cell(b, index, where)
-        b.writes.append((self, cell[1] if index else None))
+        b.note_write(self, cell[1] if index else None)
         return cell, b.spread(f"What is written to {self.name}", value, self.dtype, self.shape[len(index) :])
 
     # What follows is for the driver.

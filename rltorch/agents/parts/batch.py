@@ -16,7 +16,10 @@ from rltorch.errors import UserError
 from rltorch.fuse.rng import Random
 
 ERROR, STRAYED = "<error>", "<strayed>"  # variables of every batch: the sum of errors, and which table a bad index hit
+STALE = "<stale>"  # a variable while reads are watched
 ILLEGAL_ACTION = -1  # in place of a table's number
+
+Read = tuple[Any, Tensor | None]  # a table, and the row if that is known
 
 
 class Clock(NamedTuple):
@@ -58,8 +61,9 @@ class Batch:
     shared: bool = False  # whether several copies feed each run
     as_numbers: AbstractContextManager[Any] = field(default_factory=nullcontext)
     everywhere: tuple[Tensor, Any] | None = None  # while grading: every state of some runs, and those runs
-    reads: list[tuple[Any, Tensor | None]] = field(default_factory=list)  # each a table, and the row if that is known
-    writes: list[tuple[Any, Tensor | None]] = field(default_factory=list)
+    reads: list[Read] = field(default_factory=list)
+    watched: list[Read] = field(default_factory=list)
+    writes: int = 0
     known_masked: list[Tensor] = field(default_factory=list)
 
     def follows(self, state: Tensor) -> bool:
@@ -150,16 +154,20 @@ class Batch:
         wanted = ", ".join(["batch", *map(str, shape)])
         raise UserError(f"{users_line()}: {what} {found}. It must be a tensor of shape [{wanted}].")
 
-    def may_differ(self, reads: list[tuple[Any, Tensor | None]]) -> Tensor:
-        """The copies in which what was read may since have been written."""
-        differs = torch.zeros_like(self.run, dtype=torch.bool)
-        for table, row in reads:
-            for written, other in self.writes:
-                if written is table and (self.shared or row is None or other is None):
-                    return ~torch.zeros_like(differs)
-                if written is table:
-                    differs = differs | (row == other)
-        return differs
+    def overtakes(self, reads: list[Read], work: Callable[[], object]) -> Tensor:
+        """Do some work. Returns the copies in which it may have written to what was read."""
+        self.watched, self.variables[STALE] = reads, torch.zeros_like(self.run, dtype=torch.bool)
+        work()
+        self.watched = []
+        return self.variables.pop(STALE)
+
+    def note_write(self, table: Any, row: Tensor | None) -> None:
+        """`row` is None if it could be any."""
+        self.writes += 1
+        for read in [read for watched, read in self.watched if watched is table]:
+            stale = self.variables[STALE]
+            is_unknown = self.shared or row is None or read is None
+            self.variables[STALE] = torch.ones_like(stale) if is_unknown else stale | (row == read)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -172,11 +180,10 @@ class Batch:
 
     def nested(self, body: Callable[..., Any], *args: Any) -> Any:
         """Call code that may run any number of times. What it worked out is of no use afterwards."""
-        reads, writes = len(self.reads), len(self.writes)
+        reads = len(self.reads)
         with self.as_numbers:
             result = body(*args)
         self.reads[reads:] = {(table, None) for table, _ in self.reads[reads:]}
-        self.writes[writes:] = {(table, None) for table, _ in self.writes[writes:]}
         return result
 
 

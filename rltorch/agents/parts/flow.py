@@ -66,13 +66,13 @@ def when(flags: Tensor, body: Callable[[], object]) -> None:
 def rarely(mask: Tensor, compute: Callable[[], Tensor], otherwise: Any) -> Tensor:
     """`torch.where(mask, compute(), otherwise)`, which skips `compute` when no run needs it. It must only read."""
     b = batch.current()
-    branch, variables, writes = b.random.branching(), dict(b.variables), len(b.writes)
+    branch, variables, writes = b.random.branching(), dict(b.variables), b.writes
 
     def computed() -> Tensor:
         b.variables = dict(variables)
         with branch(0):
             value: Tensor = b.nested(compute)
-        if len(b.writes) > writes:
+        if b.writes > writes:
             raise UserError(f"{users_line()}: a table is written within rarely or action_values, which must only read.")
         return value
 

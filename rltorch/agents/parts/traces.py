@@ -43,6 +43,7 @@ class Traces:
         """
         b = batch.current()
         b.assign(ERROR, b.variables[ERROR] + delta.abs())
+        b.note_write(self.table, None)
         position, length, fade = self._position(cell), self.length.value, self.fade.value
         rate = self.table.step_size(cell) * torch.ones_like(delta)
 
@@ -119,7 +120,6 @@ class Traces:
             count, lost_bits = records[cell].unbind(-1)
             step, lost = table.carry(values[cell], step, rate, count, lost_bits)
             fuse.store(records, cell, torch.stack([count, lost.view(torch.int32)], -1), b.active)
-        b.writes.append((table, None))
         fuse.accumulate(values, cell, step, b.active)
 
 

@@ -1,7 +1,5 @@
 """Steps many copies of an `Environment` at once."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -9,9 +7,6 @@ from rltorch import fuse
 from rltorch.envs.base import Move, Position
 from rltorch.envs.control.dynamics import FAULT, Dynamics, TensorProblem
 from rltorch.fuse.rng import Draws
-from rltorch.fuse.trees import tree_flatten, tree_leaves, tree_unflatten
-
-BITS = {torch.float16: torch.int16, torch.bfloat16: torch.int16, torch.float32: torch.int32, torch.float64: torch.int64}
 
 
 class TensorEnv:
@@ -43,7 +38,7 @@ class TensorEnv:
             position = self._start(draws, arrived.hidden[FAULT])
             return Position(position.state, arrived.hidden | position.hidden)
 
-        return _rarely(arrived.hidden["left"] <= 0, start, arrived)
+        return fuse.rarely(arrived.hidden["left"] <= 0, start, arrived)
 
     def step(self, position: Position, action: Tensor, steps: Tensor, draws: Draws) -> Move:
         move = self.dynamics.step(position, action, draws)
@@ -80,21 +75,6 @@ class TensorEnv:
             known = self.allowed[cell]
             news = (legal & ~known).any(1)
             fuse.store(self.allowed, cell, known | legal, news if where is None else news & where)
-
-
-def _rarely(mask: Tensor, compute: Callable[[], Position], otherwise: Position) -> Position:
-    """`fuse.rarely` takes one tensor, so the columns pass through it side by side, as integers."""
-    leaves, form = tree_flatten(otherwise)
-    words = torch.int64 if any(leaf.itemsize == 8 for leaf in leaves) else torch.int32
-
-    def packed(position: Position) -> Tensor:
-        return torch.stack([leaf.view(BITS.get(leaf.dtype, leaf.dtype)).to(words) for leaf in tree_leaves(position)], 1)
-
-    columns = fuse.rarely(mask, lambda: packed(compute()), packed(otherwise)).unbind(1)
-    unpacked = [
-        x.to(BITS.get(leaf.dtype, leaf.dtype)).view(leaf.dtype) for x, leaf in zip(columns, leaves, strict=True)
-    ]
-    return tree_unflatten(unpacked, form)
 
 
 def _or_all(allowed: Tensor) -> Tensor:
