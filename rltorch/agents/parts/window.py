@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from rltorch.agents.parts import batch
 from rltorch.agents.parts.agent import Task, Transition
 from rltorch.agents.parts.arrays import Array
 from rltorch.agents.parts.bookkeeping import trusted
-from rltorch.agents.parts.flow import repeat
+from rltorch.agents.parts.flow import repeat, when
 
 UNROLLED = 16  # up to this n, all runs work through a full window together. Beyond it each loops by itself
 
@@ -33,34 +33,60 @@ class Window:
         self.pairs = Array(self.slots, 2, dtype=torch.int32, per="copy")
         self.rewards = Array(self.slots, per="copy")
         self.waiting = Array(dtype=torch.int32, per="copy")
+        # A short window is shifted along in registers, and goes into the ring only when an episode is over.
+        earlier = self.n - 1 if self.n <= UNROLLED else 0
+        self.recent = [[Array(dtype=kind, per="copy") for kind in (int, int, float)] for _ in range(earlier)]
 
     def slide(self, t: Transition, update: Callable[["Steps"], object]) -> None:
         """Take in a step, and call `update` for each step whose wait is over, oldest first."""
         latest = Step(t.state, t.action, t.reward)
         if self.n == 1:
-            update(Steps(self, latest, 1))
+            update(Steps([latest].__getitem__, 1))
             return
 
         waiting = self.waiting.value + 1
         full = waiting == self.n
         self.waiting.value = torch.where(t.over, 0, waiting - full.int())
-        self.pairs[self._slot(0)] = torch.stack([t.state, t.action], -1)
-        self.rewards[self._slot(0)] = t.reward
 
-        if self.n <= UNROLLED:
-            with batch.current().restricted(full):
-                update(Steps(self, latest, self.n))
-            waiting, full = waiting - full.int(), torch.zeros_like(full)
-        repeat(torch.where(t.over, waiting, full.int()), lambda done: update(Steps(self, latest, waiting - done)))
+        def work_off(count: Tensor, longest: Tensor) -> None:
+            repeat(count, lambda done: update(Steps(self._from_ring, longest - done)))
+
+        if self.n > UNROLLED:
+            self._to_ring(0, latest)
+            work_off(torch.where(t.over, waiting, full.int()), waiting)
+            return
+
+        def flush() -> None:
+            for ago, step in enumerate(steps[:-1]):
+                self._to_ring(ago, step)
+            work_off(waiting - full.int(), waiting - full.int())
+
+        steps = self._shift_in(latest)
+        with batch.current().restricted(full):
+            update(Steps(steps.__getitem__, self.n))
+        when(t.over, flush)
 
     def clear(self) -> None:
         self.waiting.value = 0
 
-    def ago(self, steps: Tensor | int) -> Step:
-        """The step that came so many before the latest."""
-        slot = self._slot(steps)
-        state, action = self.pairs[slot].unbind(-1)
-        return Step(trusted(state, self.task.states), trusted(action, self.task.actions), self.rewards[slot])
+    def _shift_in(self, latest: Step) -> list[Step]:
+        """The last n steps, starting from the latest."""
+        steps = [latest, *(self._trusted(*(field.value for field in fields)) for fields in self.recent)]
+        for fields, step in zip(self.recent, steps, strict=False):
+            for field, value in zip(fields, step, strict=True):
+                field.value = value
+        return steps
+
+    def _to_ring(self, ago: int, step: Step) -> None:
+        self.pairs[self._slot(ago)] = torch.stack([step.state, step.action], -1)
+        self.rewards[self._slot(ago)] = step.reward
+
+    def _from_ring(self, ago: Tensor | int) -> Step:
+        state, action = self.pairs[self._slot(ago)].unbind(-1)
+        return self._trusted(state, action, self.rewards[self._slot(ago)])
+
+    def _trusted(self, state: Tensor, action: Tensor, reward: Tensor) -> Step:
+        return Step(trusted(state, self.task.states), trusted(action, self.task.actions), reward)
 
     def _slot(self, ago: Tensor | int) -> Tensor:
         return trusted((batch.current().clock.steps - ago) & (self.slots - 1), self.slots)
@@ -70,25 +96,21 @@ class Window:
 class Steps:
     """A step that is due for its update, and those that have followed it."""
 
-    window: Window
-    latest: Step
+    ago: Callable[[Any], Step]  # the step that came so many before the latest
     length: Tensor | int  # n, or fewer at the end of an episode
 
     def __post_init__(self) -> None:
-        self.first = self._ago(self.length - 1)
+        self.first = self.ago(self.length - 1)
 
     def back_up(self, value: Tensor, through: Callable[[Step, Tensor], Tensor]) -> Tensor:
         """`value = through(step, value)` for each step after the first, starting from the latest."""
         if isinstance(self.length, Tensor):
-            backed_up: Tensor = repeat(self.length - 1, lambda ago, value: through(self._ago(ago), value), value)
+            backed_up: Tensor = repeat(self.length - 1, lambda ago, value: through(self.ago(ago), value), value)
             return backed_up
         for ago in range(self.length - 1):
-            value = through(self._ago(ago), value)
+            value = through(self.ago(ago), value)
         return value
 
     def discounted_return(self, gamma: Tensor, bootstrap: Tensor) -> Tensor:
         """R1 + gamma R2 + ... + gamma^length bootstrap"""
         return self.first.reward + gamma * self.back_up(bootstrap, lambda step, later: step.reward + gamma * later)
-
-    def _ago(self, steps: Tensor | int) -> Step:
-        return self.latest if isinstance(steps, int) and steps == 0 else self.window.ago(steps)
