@@ -7,7 +7,8 @@ Eager PyTorch is the specification of what a step means.
     loop.py, primitives.py   what callers use
     trace.py                 a step -> a graph (graph.py, nodes.py, simplify.py, wide.py, passes.py), or Unsupported
       tracer.py              each PyTorch call -> nodes, by ops.py, composites.py, layout.py, indexing.py or control.py
-    emit.py                  the graph -> LLVM IR (flight.py, instructions.py, memory.py, writer.py)
+    emit.py                  the graph -> LLVM IR, for a plan.py, through writer.py
+      flight.py              nodes for a few vectors of lanes, by instructions.py, accesses.py, memory.py or repeats.py
     cpu.py, cuda.py          LLVM IR -> machine code, and the calls into it (native.py)
     numerics.py, rng.py      functions and random numbers that give the same bits on every backend
     pages.py                 memory for tables

@@ -13,14 +13,15 @@ does, so they need a mask only in `accumulate`, and in loops that take one lane 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 
 from rltorch.fuse import memory, passes
-from rltorch.fuse.flight import REAL, Flight, Parts
+from rltorch.fuse.flight import REAL, Flight
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.memory import ELEMENTS, SLOTS
 from rltorch.fuse.nodes import Body, Node, needed_by
 from rltorch.fuse.plan import Plan
-from rltorch.fuse.writer import TYPES, Writer, type_of, vector
+from rltorch.fuse.writer import Writer, vector
 
 STEPS_UNCHECKED = 32  # how many steps a block takes before it asks again whether it is busy
 
@@ -36,7 +37,7 @@ class Emitter:
         self.graph, self.plan, self.w = graph, plan, Writer()
         self.never_nan = passes.never_nan(graph.nodes, graph.is_nan_free)
         self.slots: dict[Node, str | int] = {}
-        self.registers: dict[Node, list[str]] = {}  # for a while, in place of a slot: a variable for each vector
+        self.registers: dict[tuple[Node, int], str] = {}  # for a while, a variable in place of a slot's vector
         self.position = "i64 0"
         self.changed = {old: new for old, new in zip(graph.inputs, graph.outputs, strict=True) if old is not new}
         self.phases = [graph.nodes] if plan.one_pass else passes.phases(graph.nodes)
@@ -92,16 +93,17 @@ class Emitter:
     @contextmanager
     def in_registers(self) -> Iterator[None]:
         """Each step waits for the inputs that lead from one load to the next, so those stay out of memory."""
-        w, self.position = self.w, "i64 0"
-        for node in passes.chained(self.graph.nodes, self.changed) if self.plan.one_pass else ():
-            parts = self.fetch(node)
-            self.registers[node] = [w.variable(type_of(part), align=64) for part in parts]
-            self.save(node, parts)
+        self.position = "i64 0"
+        chained = passes.chained(self.graph.nodes, self.changed) if self.plan.one_pass else []
+        for node, k in product(chained, range(self.plan.unroll)):
+            value = self.fetch(node, k)
+            self.registers[node, k] = self.w.variable(vector(self.plan.width, SLOTS[node.dtype]), align=64)
+            self.save(node, k, value)
         yield
-        for node in list(self.registers):
-            parts = self.fetch(node)
-            del self.registers[node]
-            self.save(node, parts)
+        for node, k in list(self.registers):
+            value = self.fetch(node, k)
+            del self.registers[node, k]
+            self.save(node, k, value)
 
     @contextmanager
     def steps(self) -> Iterator[None]:
@@ -172,30 +174,26 @@ class Emitter:
 
     def run(self, phase: list[Node]) -> None:
         flight = self.flight()
-        for node in phase:
-            flight.emit(node)
+
+        def after(node: Node, k: int) -> None:
             if node in self.slots:
-                self.save(node, flight.get(node))
+                self.save(node, k, flight.part(node, k))
             for old in self.overwrite.get(node, ()):
-                self.save(old, flight.get(self.changed[old]))
+                self.save(old, k, flight.part(self.changed[old], k))
+
+        flight.run(phase, after)
         if phase is self.phases[-1]:
-            for old, new in [(old, flight.get(self.changed[old])) for old in self.overwrite.get(None, ())]:
-                self.save(old, new)
+            for old, parts in [(old, flight.get(self.changed[old])) for old in self.overwrite.get(None, ())]:
+                for k, part in enumerate(parts):
+                    self.save(old, k, part)
 
-    def save(self, node: Node, parts: list[str]) -> None:
-        if node in self.registers:
-            for home, value in zip(self.registers[node], parts, strict=True):
-                self.w.store(value, home)
-            return
-        # LLVM would turn "keep the old value in some lanes" into a masked store, which is slow on AMD.
-        volatile = self.plan.width > 1
-        for part, value in enumerate(parts):
-            stored = self.w.convert("zext", value, vector(self.plan.width, SLOTS[node.dtype]))
-            self.w.store(stored, self.slot(node, part), volatile)
+    def save(self, node: Node, k: int, value: str) -> None:
+        stored = self.w.convert("zext", value, vector(self.plan.width, SLOTS[node.dtype]))
+        if (node, k) in self.registers:
+            self.w.store(stored, self.registers[node, k])
+        else:  # LLVM would turn "keep the old value in some lanes" into a masked store, which is slow on AMD
+            self.w.store(stored, self.slot(node, k), volatile=self.plan.width > 1)
 
-    def fetch(self, node: Node) -> Parts:
-        if node in self.registers:
-            return [self.w.load(vector(self.plan.width, TYPES[node.dtype]), home) for home in self.registers[node]]
-        kind = vector(self.plan.width, SLOTS[node.dtype])
-        parts = [self.w.load(kind, self.slot(node, part)) for part in range(self.plan.unroll)]
-        return [memory.unpacked(self.w, part, node.dtype) for part in parts]
+    def fetch(self, node: Node, k: int) -> str:
+        home = self.registers.get((node, k)) or self.slot(node, k)
+        return memory.unpacked(self.w, self.w.load(vector(self.plan.width, SLOTS[node.dtype]), home), node.dtype)

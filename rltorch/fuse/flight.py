@@ -8,18 +8,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import groupby, product
+from typing import Any
 
 import torch
 
-from rltorch.fuse import instructions, memory, pages, repeats
+from rltorch.fuse import accesses, instructions, memory, repeats
 from rltorch.fuse.graph import Graph
-from rltorch.fuse.nodes import WRITES, Body, Node, tables_written
+from rltorch.fuse.nodes import WRITES, Body, Node
 from rltorch.fuse.plan import Plan
 from rltorch.fuse.unsupported import Unsupported
 from rltorch.fuse.writer import TYPES, Writer, type_of, vector
 
 Parts = list[str]  # a value: one vector for each of the `unroll`
 Homes = dict[int, list[str]]  # for each result of a body, a variable for each of its parts
+LAG = 10  # nodes
 REAL = Node("input", torch.int32)  # negative in the lanes that only fill a block, by repeating its first
 
 
@@ -31,7 +34,7 @@ class Flight:
     plan: Plan
     width: int
     unroll: int
-    fetch: Callable[[Node], Parts]  # gets a value that was not computed here
+    fetch: Callable[[Node, int], str]  # gets a part of a value that was not computed here
     never_nan: set[Node]
     values: dict[Node, Parts] = field(default_factory=dict)
     columns: dict[Node, dict[int, Parts]] = field(default_factory=dict)
@@ -45,35 +48,55 @@ class Flight:
         return self.plan.avx512 and self.width == 16
 
     def get(self, node: Node) -> Parts:
+        return [self.part(node, k) for k in range(self.unroll)]
+
+    def part(self, node: Node, k: int) -> str:
         if node.op == "const":
-            return [self.w.splat(self.width, node.dtype, node.attr)] * self.unroll
-        return self.values[node] if node in self.values else self.fetch(node)
+            return self.w.splat(self.width, node.dtype, node.attr)
+        return self.values[node][k] if node in self.values else self.fetch(node, k)
 
-    def run(self, nodes: list[Node]) -> None:
-        for node in nodes:
-            self.emit(node)
+    def run(self, nodes: list[Node], after: Callable[[Node, int], None] = lambda node, k: None) -> None:
+        """`after` is told whenever a vector has got past a node.
 
-    def emit(self, node: Node) -> None:
-        if node.op == "column":
-            self.values[node] = self.columns[node.args[0]][node.attr]
-        elif node.op == "load":
-            self.columns[node] = self.load(node)
-        elif node.op in WRITES:
-            self.write(node)
-        elif node.op == "break":
+        Between effects each vector lags behind the one before, so that they do not all want the same part of the
+        processor at once.
+        """
+        for is_effect, group in groupby(nodes, Node.is_effect):
+            stretch, lag = list(group), 0 if is_effect else LAG
+            for i, k in sorted(product(range(len(stretch)), range(self.unroll)), key=lambda at: at[0] + lag * at[1]):
+                if not is_effect:
+                    self._compute(stretch[i], k)
+                elif k == 0:
+                    self._act(stretch[i])
+                after(stretch[i], k)
+
+    def _act(self, node: Node) -> None:
+        if node.op in WRITES:
+            accesses.write(self, node)
+        elif node.body is None:
             self.w.leave(self.any(self.get(node.args[0])))
-        elif node.body is not None:
+        else:
             lower = Flight.rarely if node.op == "rarely" else repeats.emit
             self.columns[node] = lower(self, node.args[0], node.body)
-        elif node.op == "call" and self.plan.cuda:
-            raise Unsupported(f"{node.attr} of a float64 tensor, on CUDA", node.place)
-        elif self.is_avx512 and (flags := _counted(node)):
-            one = self.w.splat(self.width, node.dtype, 1)
-            pairs = zip(self.get(flags), self.get(node.args[0]), strict=True)
-            self.values[node] = [self.w.select(flag, self.w.binary("add", x, one), x) for flag, x in pairs]
+
+    def _compute(self, node: Node, k: int) -> None:
+        if node.op == "load":
+            columns = accesses.load(self, node, *(self.part(arg, k) for arg in node.args))
+            for column, value in enumerate(columns):
+                _keep(self.columns.setdefault(node, {}), column, k, value)
         else:
-            parts = zip(*map(self.get, node.args), strict=True)
-            self.values[node] = [instructions.compute(self.w, node, self.never_nan, *args) for args in parts]
+            _keep(self.values, node, k, self._value(node, k))
+
+    def _value(self, node: Node, k: int) -> str:
+        w = self.w
+        if node.op == "column":
+            return self.columns[node.args[0]][node.attr][k]
+        if node.op == "call" and self.plan.cuda:
+            raise Unsupported(f"{node.attr} of a float64 tensor, on CUDA", node.place)
+        if self.is_avx512 and (flag := _counted(node)):
+            x = self.part(node.args[0], k)
+            return w.select(self.part(flag, k), w.binary("add", x, w.splat(self.width, node.dtype, 1)), x)
+        return instructions.compute(w, node, self.never_nan, *(self.part(arg, k) for arg in node.args))
 
     def any(self, mask: Parts) -> str:
         w = self.w
@@ -86,67 +109,6 @@ class Flight:
     def only_real(self, mask: Parts) -> Parts:
         """A lane that only fills the block would make the first lane's update once more."""
         return [self.w.binary("and", *pair) for pair in zip(mask, self.real(), strict=True)]
-
-    def rows(self, node: Node, offsets: str) -> list[str]:
-        table = self.tables[node.attr.table]
-        return memory.pointers(self.w, table, memory.ELEMENTS[node.dtype], offsets, self.last_offset(node))
-
-    def last_offset(self, node: Node) -> int:
-        return int(self.graph.tables[node.attr.table].nbytes // node.dtype.itemsize - node.attr.length)
-
-    def slack(self, load: Node) -> int:
-        """How many elements past the end of its table a load may reach."""
-        return pages.slack_bytes(self.graph.tables[load.attr.table]) // load.dtype.itemsize
-
-    def load(self, node: Node) -> dict[int, Parts]:
-        element, length = memory.ELEMENTS[node.dtype], node.attr.length
-        if node.attr.scan:
-            scans = [
-                memory.scan_rows(self.w, self.rows(node, offsets), node.attr, *level)
-                for offsets, *level in zip(*map(self.get, node.args), strict=True)
-            ]
-            return {k: [scan[k] for scan in scans] for k in range(node.attr.columns())}
-        offsets = self.get(node.args[0])
-        if self.is_small(node):
-            return {k: [self.look_up(node, x, k) for x in offsets] for k in range(length)}
-        parts = [memory.load_rows(self.w, self.rows(node, x), element, length, self.slack(node)) for x in offsets]
-        return {k: [memory.unpacked(self.w, part[k], node.dtype) for part in parts] for k in range(length)}
-
-    def is_small(self, load: Node) -> bool:
-        """Whether its table is best taken into registers whole."""
-        number, words = load.attr.table, self.graph.tables[load.attr.table].nbytes // 4
-        fits = load.dtype.itemsize == 4 and words * load.attr.length <= memory.SMALL_TABLE
-        return fits and self.is_avx512 and number not in tables_written(self.graph.nodes)
-
-    def look_up(self, load: Node, offsets: str, column: int) -> str:
-        w, number = self.w, load.attr.table
-        start, words = w.offset(self.tables[number], "i32", column), self.graph.tables[number].nbytes // 4 - column
-        found = memory.look_up(w, start, words, w.convert("trunc", offsets, vector(16, "i32")))
-        return w.convert("bitcast", found, vector(16, TYPES[load.dtype]))
-
-    def write(self, node: Node) -> None:
-        offset, mask, *values = node.args
-        if mask.equals(True):
-            self.write_all(node)
-            return
-        w, lanes = self.w, self.get(mask)
-        some_idle = self.any([w.binary("xor", part, w.splat(self.width, torch.bool, True)) for part in lanes])
-        with w.when(w.binary("xor", some_idle, 1)):
-            self.write_all(node)
-        if not self.alone:
-            with w.when(some_idle), self.each_lane(self.only_real(lanes), [offset, *values]) as (lane, _):
-                lane.write_all(node)
-
-    def write_all(self, node: Node) -> None:
-        w, element, add = self.w, memory.ELEMENTS[node.dtype], ""
-        columns = [self.get(value) for value in node.args[2:]]
-        if node.op == "accumulate":
-            real, nothing = self.real(), w.splat(self.width, node.dtype, -0.0)
-            columns = [[w.select(*pair, nothing) for pair in zip(real, parts, strict=True)] for parts in columns]
-            add = ("atomicrmw " if self.plan.cuda and not self.plan.one_pass else "") + memory.addition(node.dtype)
-        for offsets, *values in zip(self.get(node.args[0]), *columns, strict=True):
-            packed = [w.convert("zext", value, vector(self.width, element)) for value in values]
-            memory.store_rows(w, self.rows(node, offsets), element, packed, add)
 
     def variables(self, body: Body) -> Homes:
         """A variable for each part of each result, which holds its starting value."""
@@ -176,8 +138,8 @@ class Flight:
     def widened(self, width: int) -> "Flight":
         """A vector in which each element starts out as this lone lane."""
 
-        def fetch(node: Node) -> Parts:
-            return [self.w.broadcast(self.w.element(self.get(node)[0], 0), width)]
+        def fetch(node: Node, k: int) -> str:
+            return self.w.broadcast(self.w.element(self.part(node, k), 0), width)
 
         return replace(self, width=width, fetch=fetch, values={}, columns={})
 
@@ -193,7 +155,12 @@ class Flight:
         with w.set_bits(bits) as number:
             values = {node: [memory.pick_up(w, array, number, 1, node.dtype)] for node, array in arrays.items()}
             values[REAL] = [w.splat(1, torch.int32, 0)]
-            yield replace(self, width=1, unroll=1, fetch=values.__getitem__, values=values, columns={}), number
+            yield replace(self, width=1, unroll=1, fetch=lambda node, k: values[node][k], values={}, columns={}), number
+
+
+def _keep(values: dict[Any, Parts], key: Any, k: int, part: str) -> None:
+    """Parts come in order, so the first begins the value afresh."""
+    values[key] = [*values.get(key, [])[:k], part]
 
 
 def _counted(node: Node) -> Node | None:

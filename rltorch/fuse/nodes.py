@@ -55,6 +55,10 @@ class Node:
         results = () if self.body is None else self.body.results.values()
         return [*self.args, *(node for result in results for node in (result.start, result.end))]
 
+    def is_effect(self) -> bool:
+        """Whether it writes or branches, and so must keep its place."""
+        return self.op in (*WRITES, "break") or self.body is not None
+
     def equals(self, value: float) -> bool:
         return self.op == "const" and self.attr == value
 

@@ -1,4 +1,4 @@
-"""Passes over a finished graph: what is needed, what need not be repeated, and where lanes must wait."""
+"""Passes over a finished graph: what is needed, what need not be repeated, and what must wait for what."""
 
 import itertools
 import math
@@ -69,7 +69,7 @@ def hoisted(body: Body) -> tuple[list[Node], list[Node]]:
     """A loop's nodes in two lists: those that are the same in every pass, and the rest."""
     written, varying = tables_written(body.nodes), set(body.locals())
     for node in body.nodes:
-        if _is_effect(node) or tables_read([node]) & written or not varying.isdisjoint(node.args):
+        if node.is_effect() or tables_read([node]) & written or not varying.isdisjoint(node.args):
             varying.add(node)
     return [node for node in body.nodes if node not in varying], [node for node in body.nodes if node in varying]
 
@@ -79,7 +79,7 @@ def stages(body: Body, nodes: list[Node]) -> list[list[Node]]:
     written, carried = tables_written(nodes), {result.local for result in body.results.values()}
     cuts = [0]
     for k, node in enumerate(nodes):
-        if _is_effect(node) or tables_read([node]) & written or not carried.isdisjoint(node.args):
+        if node.is_effect() or tables_read([node]) & written or not carried.isdisjoint(node.args):
             break
         if node.op == "column" and all(later.args[:1] != node.args for later in nodes[k + 1 :]):
             cuts.append(k + 1)
@@ -91,7 +91,7 @@ def sole_addition(body: Body) -> Node | None:
 
     All that such a loop may carry is the number of the last pass in which some flag was true.
     """
-    effects, results = [node for node in body.nodes if _is_effect(node)], body.results.values()
+    effects, results = [node for node in body.nodes if node.is_effect()], body.results.values()
     if [node.op for node in effects] != ["accumulate"] or tables_read(body.nodes) & tables_written(effects):
         return None
     if effects[0].attr.length > 1 or not effects[0].args[1].equals(True):
@@ -116,10 +116,6 @@ def strides(index: Node, each_pass: list[Node]) -> dict[Node, int]:
         elif node.op == "mul" and node.args[1].op == "const":
             found[node] = found[node.args[0]] * node.args[1].attr
     return found
-
-
-def _is_effect(node: Node) -> bool:
-    return node.op in (*WRITES, "break") or node.body is not None
 
 
 def is_chosen_constant(node: Node) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from rltorch.fuse import memory, passes
+from rltorch.fuse import accesses, memory, passes
 from rltorch.fuse.nodes import Body, Node, needed_by, tables_written
 from rltorch.fuse.writer import TYPES, Writer, type_of
 
@@ -152,14 +152,14 @@ def _lengthwise(lane: "Flight", count: Node, body: Body, queue: "_Additions") ->
         wide.values[body.index] = [index]
         for node in each_pass:
             is_run = node.op == "load" and not node.attr.scan and strides.get(node.args[0]) == node.attr.length
-            if is_run and lane.slack(node) >= PASSES * node.attr.length:
-                (row,) = lane.rows(node, lane.get(node.args[0])[0])
+            if is_run and accesses.slack(lane, node) >= PASSES * node.attr.length:
+                (row,) = accesses.rows(lane, node, lane.get(node.args[0])[0])
                 columns = memory.load_run(w, row, node.dtype, node.attr.length, PASSES)
                 wide.columns[node] = {k: [column] for k, column in enumerate(columns)}
             elif node is queue.node:
                 queue.push(wide, w.smaller(w.binary("sub", total, start), f"i32 {PASSES}"))
             elif node not in ends:
-                wide.emit(node)
+                wide.run([node])
         inside = w.compare("icmp slt", index, w.broadcast(total, PASSES))
         for k, result in body.results.items():
             flags = w.binary("and", wide.get(result.end.args[0])[0], inside)
@@ -190,7 +190,8 @@ class _Additions:
         """Queue the first `count` of a vector."""
         w, (offset, _, amount) = self.w, self.node.args
         length = w.load("i64", self.length)
-        memory.put(w, self.offsets, length, memory.clamped(w, wide.get(offset)[0], wide.last_offset(self.node)))
+        last = accesses.last_offset(wide, self.node)
+        memory.put(w, self.offsets, length, memory.clamped(w, wide.get(offset)[0], last))
         memory.put(w, self.amounts, length, wide.get(amount)[0])
         length = w.binary("add", length, w.convert("zext", count, "i64"))
         w.store(length, self.length)

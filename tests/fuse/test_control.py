@@ -6,7 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from rltorch import fuse
-from rltorch.fuse import cpu, cuda, pages
+from rltorch.fuse import cpu, cuda, pages, passes, repeats
 from rltorch.fuse.emit import Emitter
 from rltorch.fuse.plan import Plan
 from rltorch.fuse.trace import trace
@@ -168,6 +168,16 @@ def assert_equal_to_eager(program, plan):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program_matches_eager(name, plan):
     assert_equal_to_eager(PROGRAMS[name], plan)
+
+
+def test_loops_are_known_for_what_they_are():
+    def loop_of(name):
+        step, lanes, _ = build(PROGRAMS[name])
+        return next(node for node in trace(step, lanes, reread="never").nodes if node.op == "repeat")
+
+    names = ["independent passes", "loads that lead to each other", "constant count", "differing counts", "swap"]
+    assert [name for name in names if passes.sole_addition(loop_of(name).body)] == ["independent passes"]
+    assert [name for name in names if repeats.is_staged(loop_of(name))] == ["loads that lead to each other"]
 
 
 PLACES, COUNTS = st.integers(0, 2), st.sampled_from(["constant", "masked", "random", "until"])

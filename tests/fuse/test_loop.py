@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rltorch import fuse
-from rltorch.fuse import cpu, numerics, rng
+from rltorch.fuse import cpu, numerics, pages, rng
 from rltorch.fuse.check import check_against_eager
 from rltorch.fuse.plan import Plan
 from rltorch.fuse.trace import trace
@@ -173,3 +173,84 @@ def test_long_rows_are_scanned_and_give_the_eager_answers(length, lanes):
     loop, fused = run(lambda step, carried, table: fuse.fused_loop(step, carried, nan_free=[table]))
     torch.testing.assert_close(fused, run(lambda step, carried, _: fuse.EagerLoop(step, carried))[1], rtol=0, atol=0)
     assert {node.attr.scan for node in loop.graph.nodes if node.op == "load"} == {"maximum", "eq", "ge"}
+
+
+def assert_fused_equals_eager(build, steps=20, **keys):
+    """`build()` gives a step, its lanes and its tables."""
+    step, *fused = build()
+    loop = fuse.fused_loop(step, fused[0], **keys)
+    loop.advance(steps)
+    step, *eager = build()
+    fuse.EagerLoop(step, eager[0]).advance(steps)
+    torch.testing.assert_close(fused, eager, rtol=0, atol=0)
+    return loop
+
+
+@pytest.mark.parametrize(("rows", "length"), [(1, 1), (7, 1), (16, 1), (33, 1), (150, 1), (256, 1), (61, 2), (9, 5)])
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float32])
+def test_every_entry_of_a_small_table_is_found(rows, length, dtype):
+    table = (torch.randperm(rows * length, generator=torch.Generator().manual_seed(0)) - 9).to(dtype).view(rows, -1)
+    lanes = (torch.arange(300, dtype=torch.int32) % rows, [torch.zeros(300, dtype=dtype) for _ in range(length)])
+    loop = fuse.fused_loop(lambda x: (x[0], list(table[x[0]].unbind(1))), lanes)
+    table += 1  # it is read when the loop runs, and not when it compiles
+    loop.advance(1)
+    assert torch.stack(lanes[1], 1).equal(table[lanes[0]])
+    assert ("vpermi2var" in loop.code.source) == loop.plan.avx512
+
+
+@given(st.integers(1, 15), st.sampled_from([1, 4, 9, 70]), st.sampled_from([torch.float32, torch.int64, torch.bool]))
+def test_rows_are_read_whole_where_loads_may_pass_their_end(length, lanes, dtype):
+    def build():
+        table = pages.zeros(lanes, 3, length, dtype=dtype, device=torch.device("cpu"))
+
+        def step(state):
+            lane, noise, total = state
+            row = table[lane, (noise >> 8) % 3]
+            table[lane, (noise >> 12) % 3, (noise >> 16) % length] = (noise >> 28).to(dtype)
+            return lane, noise * 1103515245 + 12345, total * 3 + (row * torch.arange(1, length + 1)).sum(1).int()
+
+        numbers = torch.arange(lanes, dtype=torch.int32)
+        return step, (numbers, numbers * 77777, numbers * 0), table
+
+    assert_fused_equals_eager(build)
+
+
+@pytest.mark.parametrize("overwritten", [False, True])
+def test_a_lone_lane_picks_from_a_row_as_it_was_when_read(overwritten):
+    def build():
+        table = torch.arange(24.0).view(1, 2, 2, 6)
+
+        def step(state):
+            lane, noise, total = state
+            row, half, column = (noise >> 8) & 1, (noise >> 12) & 1, (noise >> 16) % 6
+            both = table[lane, row]
+            if overwritten:
+                table[lane, row, half, column] = total % 100
+            one = both.gather(1, half.long().view(-1, 1, 1).expand(-1, 1, 6))[:, 0]
+            picked = one.gather(1, column.long()[:, None])[:, 0]
+            return lane, noise * 1103515245 + 12345, total + picked
+
+        return step, (torch.zeros(1, dtype=torch.int32), torch.ones(1, dtype=torch.int32), torch.zeros(1)), table
+
+    loop = assert_fused_equals_eager(build)
+    assert [node.attr.length for node in loop.graph.nodes if node.op == "load"] == [12 if overwritten else 1]
+
+
+def test_rarely_takes_a_tree_of_any_dtypes():
+    def build():
+        def step(state):
+            noise, rest = state
+            fresh = lambda: {"wide": noise.double() / 3, "flag": ~rest["flag"]}  # noqa: E731
+            return noise * 1103515245 + 12345, fuse.rarely(noise > 2**31 * 0.97, fresh, rest)
+
+        rest = {"wide": torch.zeros(20).double(), "flag": torch.zeros(20, dtype=torch.bool)}
+        return step, (torch.arange(20, dtype=torch.int32) * 77777, rest)
+
+    assert assert_fused_equals_eager(build, steps=50).lanes[1]["flag"].any()
+
+
+@given(st.integers(1, 700), st.integers(2, 4), st.integers(0, 30_000))
+def test_blocks_that_take_turns_each_get_all_their_steps(lanes, threads, steps):
+    counts = torch.zeros(lanes, dtype=torch.int32)
+    fuse.fused_loop(lambda x: x + 1, counts, threads=threads).advance(steps)
+    assert (counts == steps).all()
