@@ -33,10 +33,10 @@ def result(monitor: Monitor, problem: Problem, finished: bool, **facts: Any) -> 
         visited[runs] = estimates.visited(driver, runs)[:, :states]
 
     plays = finished or grader.player is None  # a live environment may be what stopped the job
-    grades = monitor.grade(grader.metrics if plays else [], keep)
+    grades = monitor.grading.grade(grader.metrics if plays else [], keep)
     if finished:
         monitor.end_curves(grades)
-    about = _about(config, problem, grader, set(grades), monitor.steps())
+    about = _about(config, problem, grader, set(grades), driver.steps())
     v.masked_fill_(~about["acts"], 0)
     if not agent.has_action_values():
         v.masked_fill_(about["acts"] & ~visited, math.nan)
@@ -50,16 +50,16 @@ def result(monitor: Monitor, problem: Problem, finished: bool, **facts: Any) -> 
     returns, lengths = (x.cpu().contiguous() for x in records) if records else (None, None)
     if returns is not None and monitor.diverged.any():
         returns = returns.masked_fill(monitor.diverged[:, None, None], math.nan)
-    truth = grader.truth(0, 0, monitor.steps())
+    truth = grader.truth(0, 0, driver.steps())
     learned = Result(
         q=q.unflatten(0, shape),
         v=v.unflatten(0, shape),
         actions=actions.unflatten(0, shape),
         visited=visited.unflatten(0, shape),
         metrics=metrics,
-        legal=(truth.mdp.legal if truth else monitor.legal)[:states],
+        legal=(truth.mdp.legal if truth else monitor.grading.legal)[:states],
         tables={name: table.unflatten(0, shape) for name, table in _tables(monitor, q, states).items()},
-        choosing=monitor.grade(grader.metrics, choosing=True) if finished and grader.player else {},
+        choosing=monitor.grading.grade(grader.metrics, choosing=True) if finished and grader.player else {},
         estimates=agent.estimates,
         episode_return=returns,
         episode_length=lengths,
@@ -109,9 +109,11 @@ def progress(monitor: Monitor, problem: Problem, written: dict[str, int], drawn:
 
 def _outline(monitor: Monitor, problem: Problem) -> Result:
     """A result with nothing learned in it."""
-    about = _about(monitor.config, problem, monitor.grader, set(), monitor.steps())
+    about = _about(monitor.config, problem, monitor.grader, set(), monitor.driver.steps())
     empty: dict[str, Any] = dict.fromkeys(("q", "v", "actions", "visited"), torch.empty(0))
-    return Result(**empty, metrics={}, legal=monitor.legal, estimates=monitor.grader.estimates, finished=False, **about)
+    return Result(
+        **empty, metrics={}, legal=monitor.grading.legal, estimates=monitor.grader.estimates, finished=False, **about
+    )
 
 
 def solution(config: Config, problem: Problem, grader: Grader, seconds: float) -> Result:

@@ -223,6 +223,10 @@ class Driver:
         copies.variables.update({table.name: table.whole for table in self.blueprint.tables if table.in_register})
         return copies
 
+    def steps(self) -> int:
+        """Of the run that has taken the most."""
+        return int(self.copies.tally.steps.max()) * self.config.num_envs
+
     def shares(self, copy: Tensor) -> Tensor:
         """Each copy's part of the budget. The parts add up to it exactly."""
         budget = self.config.episodes or self.config.steps or 0

@@ -1,10 +1,8 @@
 """Watching a job: its curves along the way, and its final figures."""
 
-import itertools
 import math
 import time
-from collections.abc import Callable, Collection
-from functools import cached_property, partial
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -12,30 +10,27 @@ from torch import Tensor
 
 from rltorch.agents.parts.batch import ERROR
 from rltorch.envs.gym.live import LiveEnv
-from rltorch.metrics.catalog import CATALOG, Metric
+from rltorch.metrics.catalog import CATALOG
 from rltorch.metrics.grader import Grader, Grades
-from rltorch.metrics.views import Estimate, Totals, row_sums
+from rltorch.metrics.views import Totals, row_sums
 from rltorch.results.curves import Curve, episode_curves
 from rltorch.results.result import ranking_metric, typical_seed
 from rltorch.results.snapshots import Snapshot
 from rltorch.training import estimates
 from rltorch.training.driver import Driver
+from rltorch.training.grading import Grading
 from rltorch.training.schedule import Schedule
-from rltorch.training.threads import in_parallel
 
 FLUSH_TICKS = 2**18  # float32 tallies lose little over this many
 SPEED = "steps_per_second"
 SNAPSHOT_STATES = 2**20  # over all the settings that are pictured at one point
-
-Keeper = Callable[[slice, Estimate], None]  # takes some runs and their estimates
 
 
 class Monitor:
     """Every curve covers all seeds. Grades that would cost too much skip some points."""
 
     def __init__(self, driver: Driver, grader: Grader, legal: Tensor, threads: int) -> None:
-        """`legal` is for a problem with no model, and may fill as training goes."""
-        self.driver, self.grader, self.legal, self.threads, self.config = driver, grader, legal, threads, driver.config
+        self.driver, self.grader, self.config = driver, grader, driver.config
         config = self.config
         self.settings = driver.runs // config.seeds
         # Runs can wait for each other at an episode, unless that would change how their copies share a table.
@@ -51,6 +46,7 @@ class Monitor:
         self.moments: dict[int, tuple[float, int]] = {}  # at each x, the time of day and the steps of a run
         self.snapshots: list[Snapshot] = []
         self.diverged = torch.zeros(self.settings, dtype=torch.bool)
+        self.grading = Grading(driver, grader, legal, threads, self.diverged)
         self.rewarded, self.seconds = False, 0.0
 
     def scheduled(self) -> Schedule:
@@ -97,7 +93,7 @@ class Monitor:
 
     def start(self) -> None:
         """Grade the runs before their first step."""
-        if 0 in self.schedule.graded and not self.steps():
+        if 0 in self.schedule.graded and not self.driver.steps():
             self.add(0, self.grades_at(0))
 
     def sample(self, point: int, seconds: float, last: bool) -> None:
@@ -132,18 +128,10 @@ class Monitor:
     def grades_at(self, point: int) -> Grades:
         """Those that are due. The metrics that the user asked for always are."""
         metrics = [m for m in self.grader.metrics if point in self.schedule.graded or m.name in self.grader.asked]
-        grades = self.grade(metrics, alike=point == 0 and self.seeds_are_alike())
+        grades = self.grading.grade(metrics, alike=point == 0 and self.grading.seeds_are_alike())
         if point in self.schedule.snapshots and (ranking := self.ranking(grades)):
             self.take_snapshots(self.x_of(point), ranking, grades[ranking])
         return grades
-
-    def seeds_are_alike(self) -> bool:
-        """Whether all the runs of a setting must get the same grades."""
-        if self.grader.player or self.grader.by_seed or self.grader.asked:
-            return False
-        tables = estimates.tables(self.driver, slice(None)).values()
-        by_setting = (table.reshape(self.settings, self.config.seeds, -1).numpy() for table in tables)
-        return all((table == table[:, :1]).all() for table in by_setting)
 
     def ranking(self, names: Collection[str]) -> str | None:
         """The one of these grades that best tells how well a run has learned."""
@@ -158,7 +146,7 @@ class Monitor:
                 continue
             seed = typical_seed(scores[setting])
             run = slice(setting * self.config.seeds + seed, setting * self.config.seeds + seed + 1)
-            estimate, visited = self.estimate(run, self.steps()), estimates.visited(self.driver, run)[0]
+            estimate, visited = self.grading.estimate(run, self.driver.steps()), estimates.visited(self.driver, run)[0]
             # A table may have far more rows than there are states yet.
             used = int(visited.nonzero()[-1]) + 1 if visited.any() else 0
             v = estimate.v[0].masked_fill(~visited, math.nan)[:used].clone()
@@ -170,71 +158,11 @@ class Monitor:
         self.late = self.totals()
 
     def add(self, x: int, values: Grades) -> None:
-        self.moments.setdefault(x, (time.time(), self.steps()))
+        self.moments.setdefault(x, (time.time(), self.driver.steps()))
         for name, y in values.items():
             points = self.points.setdefault(name, [])
             if not points or points[-1][0] < x:
                 points.append((x, y.float()))
-
-    def steps(self) -> int:
-        """Of the run that has taken the most."""
-        return int(self.driver.copies.tally.steps.max()) * self.config.num_envs
-
-    def estimate(self, runs: slice, steps: int) -> Estimate:
-        """Of runs of one setting and one model."""
-        setting, seed = divmod(runs.start, self.config.seeds)
-        truth = self.grader.truth(setting, seed, steps)
-        legal = truth.mdp.legal[: self.driver.env.n_states] if truth else self.legal
-        gamma = self.grader.settings[setting]["gamma"]
-        return estimates.estimate(self.driver, runs, legal, truth.mdp if truth else None, gamma)
-
-    @cached_property
-    def reads_seeds_together(self) -> bool:
-        """Where each seed has its own model: whether the estimates of many can be read with that of the first."""
-        first, *others = (truth.mdp.legal for truth in self.grader.all_truths())
-        return self.driver.blueprint.agent.has_action_values() and all(map(first.equal, others))
-
-    def grade(
-        self, metrics: list[Metric], keep: Keeper | None = None, choosing: bool = False, alike: bool = False
-    ) -> Grades:
-        """Each as [settings, seeds], worked out a few runs at a time, or from one run where seeds are `alike`."""
-        if not metrics and keep is None:
-            return {}
-        seeds, cells, steps = self.config.seeds, self.grader.cells, self.steps()
-        chunk = seeds if alike else max(1, min(2**20 // cells, max(100_000 // cells, seeds // 4)))
-        if self.grader.by_seed and not self.reads_seeds_together:
-            chunk = 1
-
-        def one(runs: slice) -> list[tuple[slice, Grades]]:
-            read = slice(runs.start, runs.start + 1) if alike else runs
-            estimate = self.estimate(read, steps)
-            if keep:
-                keep(read, estimate)
-            if self.diverged[runs.start // seeds]:
-                return []
-            if alike or not self.grader.by_seed:
-                return [(runs, graded(read, estimate))]
-            each = [slice(run, run + 1) for run in range(runs.start, runs.stop)]
-            parts = zip(*(part.split(1) for part in estimate), strict=True)
-            return [(run, graded(run, Estimate(*part))) for run, part in zip(each, parts, strict=True)]
-
-        def graded(runs: slice, estimate: Estimate) -> Grades:
-            tables = partial(estimates.tables, self.driver, runs)
-            return self.grader.grade(metrics, runs, steps, estimate, tables, choosing)
-
-        chunks = [
-            slice(base + first, base + min(first + chunk, seeds))
-            for base in range(0, self.driver.runs, seeds)
-            for first in range(0, seeds, chunk)
-        ]
-        parts = in_parallel(one, chunks, 1 if self.grader.player or self.grader.by_seed else self.threads)
-        grades: Grades = {}
-        for runs, part in itertools.chain.from_iterable(parts):
-            for name, grade in part.items():
-                if name not in grades:
-                    grades[name] = torch.full((self.driver.runs,), math.nan, dtype=torch.float64)
-                grades[name][runs] = grade
-        return {name: grade.view(self.settings, -1) for name, grade in grades.items()}
 
     def end_curves(self, grades: Grades) -> None:
         if SPEED in self.points:

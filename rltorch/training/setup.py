@@ -204,6 +204,6 @@ def _check_metrics(monitor: Monitor) -> None:
     if chosen in CATALOG and CATALOG[chosen].of_choices and chosen not in grader.asked:
         raise UserError(f"metric={chosen} is only measured on request. Add metrics=[{chosen}].")
     wanted = [metric for metric in grader.metrics if metric.name in (*grader.asked, chosen)]
-    grades = monitor.grade(wanted)
+    grades = monitor.grading.grade(wanted)
     if missing := [metric.name for metric in wanted if metric.name not in grades]:
         raise UserError(f"The metric {missing[0]} does not apply to algo={config.algo.name} on this environment.")

@@ -133,7 +133,7 @@ class Trainer:
         if not (sound | monitor.diverged).all():
             monitor.diverged |= ~sound
             if monitor.diverged.all():
-                raise Diverged(f"The values stopped being finite within {monitor.steps():,} steps. {self._cure()}")
+                raise Diverged(f"The values stopped being finite within {self.driver.steps():,} steps. {self._cure()}")
             self.set_quotas()
         if c.variables[STRAYED].any():
             self._check_indices()
@@ -141,7 +141,7 @@ class Trainer:
             raise UserError(
                 f"An episode has not ended in {endless:,} steps. Set env.time_limit, or give a budget in steps=."
             )
-        if config.episodes and monitor.steps() > MAX_STEPS:
+        if config.episodes and self.driver.steps() > MAX_STEPS:
             raise UserError(f"A run has passed the limit of {MAX_STEPS:,} steps. Use fewer episodes.")
 
     def _cure(self) -> str:
