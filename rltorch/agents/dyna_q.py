@@ -4,6 +4,7 @@ import torch
 
 from rltorch.agents.parts import Agent, Array, Model, NonNegative, Random, Transition, Values, repeat
 from rltorch.config.checks import whole
+from rltorch.fuse.numerics import sqrt
 
 
 class DynaQ(Agent):
@@ -33,7 +34,7 @@ class DynaQ(Agent):
         t = self.model.sample(random)
         if self.is_plus:
             tau = self.clock.steps - self.last_tried[t.state, t.action]
-            t = t._replace(reward=t.reward + self.kappa * tau.float().sqrt())
+            t = t._replace(reward=t.reward + self.kappa * sqrt(tau.float()))
         self.update(t)
 
     def update(self, t: Transition) -> None:

@@ -4,12 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltorch import exact
 from rltorch.agents.parts import RANDOM, Array, Count, MonteCarlo, Random, UserError, Values, follow
+from rltorch.agents.parts.improvement import improved
 from rltorch.exact.scores import Scorer
 
 QUIET_ROUNDS = 3  # without a change, before a policy counts as stable: one alone can be luck
-TIE = 1e-5  # relative: a gain smaller than this is rounding
 HISTORY_ROUNDS, HISTORY_CELLS = 100, 100_000
 
 
@@ -54,7 +53,7 @@ class MonteCarloPolicyIteration(MonteCarlo):
     def end_round(self, runs: Tensor) -> Tensor:
         gamma = self.gammas[runs.numpy() * len(self.gammas) // len(self.V.whole)]
         v, old, counts = (table[runs].cpu().numpy() for table in (self.V.whole, self.actions.whole, self.V.counts))
-        new, sampled = self.improved(v, old, gamma), counts > 0
+        new, sampled = improved(self.model, v, old, gamma), counts > 0
 
         # An unchanged policy proves nothing while some state lacks a sample. Nor does it while,
         # undiscounted, it circles: the values there are still falling.
@@ -74,18 +73,6 @@ class MonteCarloPolicyIteration(MonteCarlo):
         self.V.counts[runs[restart]] = 0  # returns of the old policy say nothing of the new one
         return torch.from_numpy(quiet >= QUIET_ROUNDS)
 
-    def improved(self, v: np.ndarray, old: np.ndarray, gamma: np.ndarray) -> np.ndarray:
-        """The greedy policy, which keeps the old action on a tie."""
-        seen_as, states = self.model.seen_as, self.task.states
-        by_state = torch.from_numpy(v if seen_as is None else v[:, seen_as])
-        q = exact.q_from_v(self.model, by_state, torch.from_numpy(gamma)).numpy()
-        q = np.moveaxis(q, 0, -1)[:states].astype(np.float32)  # [states, actions, runs], as it lies in memory
-        q[~self.model.legal[:states].numpy()] = -np.inf
-        top, held = q.max(1, keepdims=True), np.ascontiguousarray(old.T)
-        actions = np.arange(self.task.actions, dtype=np.int32)[:, None]
-        keeps = ((held[:, None] == actions) & (q >= top - TIE * np.abs(top))).any(1)
-        return np.where(keeps, held, _first(q == top)).T
-
     def visited(self, runs: slice) -> Tensor:
         return self.V.visited(runs) | self.seen.whole[runs]
 
@@ -102,10 +89,3 @@ class MonteCarloPolicyIteration(MonteCarlo):
             f"The policy stopped changing in {stable:,} of {runs:,} runs, and the budget ended in {runs - stable:,}, "
             f"after {metrics['rounds'].mean():.1f} rounds on average."
         ]
-
-
-def _first(flags: np.ndarray) -> np.ndarray:
-    """`flags.argmax(1)`, which is five times slower along a middle axis."""
-    count = flags.shape[1]
-    countdown = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))[:, None]
-    return np.asarray((count - (flags * countdown).max(1)) % count)

@@ -29,7 +29,7 @@ class OffPolicyMonteCarlo(MonteCarloEvaluation):
         super().learn(t, random)
 
     def catch_up(self, random: Random) -> None:
-        self.W.value *= self.rho[self.episode.length.value - 1]
+        self.W.value *= self.rho[self.episode.length.value - 1]  # of the step that comes next on the way back
         super().catch_up(random)
 
     def learn_return(self, cell: tuple[Tensor, ...], G: Tensor) -> None:

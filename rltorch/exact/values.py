@@ -52,8 +52,7 @@ def q_from_v(mdp: MDP, v: Tensor, gamma: float | Tensor) -> Tensor:
     discount = np.asarray(gamma, dtype=np.float64)
     for each in np.unique(discount):
         check_share("gamma", each)
-    q = (model.table.flow @ v.numpy().T).T  # the batch lies innermost, where NumPy can use vectors
-    q *= discount[..., None]
+    q = discount[..., None] * (model.table.flow @ v.numpy().T).T  # in memory, the batch lies innermost
     q += model.table.reward
     return torch.from_numpy(q).unflatten(-1, mdp.legal.shape)
 

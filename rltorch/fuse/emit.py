@@ -8,7 +8,7 @@
         copy the slots back
 
 A block that is not full repeats its first lane. The repeats compute and store what that lane
-does, so they need a mask only in `accumulate`, and in loops that take one lane at a time.
+does, so they need leaving out only of `accumulate`, and where lanes are visited one at a time.
 """
 
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from rltorch.fuse import accesses, instructions, memory, repeats
+from rltorch.fuse import accesses, instructions, memory, passes, repeats
 from rltorch.fuse.graph import Graph
 from rltorch.fuse.nodes import WRITES, Body, Node
 from rltorch.fuse.plan import Plan
@@ -93,10 +93,10 @@ class Flight:
             return self.columns[node.args[0]][node.attr][k]
         if node.op == "call" and self.plan.cuda:
             raise Unsupported(f"{node.attr} of a float64 tensor, on CUDA", node.place)
-        if self.is_avx512 and (flag := _counted(node)):
-            x = self.part(node.args[0], k)
-            return w.select(self.part(flag, k), w.binary("add", x, w.splat(self.width, node.dtype, 1)), x)
-        return instructions.compute(w, node, self.never_nan, *(self.part(arg, k) for arg in node.args))
+        args = [self.part(arg, k) for arg in node.args]
+        if self.is_avx512 and node.op == "add" and args[1] in w.flags:  # one instruction, under a mask
+            return w.select(w.flags[args[1]], w.binary("add", args[0], w.splat(self.width, node.dtype, 1)), args[0])
+        return instructions.compute(w, node, self.never_nan, *args)
 
     def any(self, mask: Parts) -> str:
         w = self.w
@@ -130,10 +130,32 @@ class Flight:
     def rarely(self, mask: Node, body: Body) -> dict[int, Parts]:
         homes = self.variables(body)
         with self.w.when(self.any(self.get(mask)), unlikely=True):
-            self.run(body.nodes)
-            for k, result in body.results.items():
-                self.assign(homes[k], self.get(result.end))
+            for k, parts in (self._by_vector(mask, body) if self.unroll > 1 else self._ends(body)).items():
+                self.assign(homes[k], parts)
         return self.recall(body, homes)
+
+    def _ends(self, body: Body) -> dict[int, Parts]:
+        self.run(body.nodes)
+        return {k: self.get(result.end) for k, result in body.results.items()}
+
+    def _by_vector(self, mask: Node, body: Body) -> dict[int, Parts]:
+        """One copy of the body serves the vectors that need it, in turn."""
+        w, width = self.w, self.width
+        arrays = {node: memory.set_down(w, self.get(node)) for node in [mask, *passes.captured(body)]}
+        ends = {k: memory.set_down(w, self.get(result.start)) for k, result in body.results.items()}
+        with w.loop("i64 0", f"i64 {width * self.unroll}", f"i64 {width}") as first:
+
+            def fetch(node: Node, k: int) -> str:
+                return memory.pick_up(w, arrays[node], first, width, node.dtype)
+
+            one = replace(self, unroll=1, fetch=fetch, values={}, columns={})
+            with w.when(one.any(one.get(mask))):
+                for k, (end,) in one._ends(body).items():
+                    memory.put(w, ends[k], first, end)
+        return {k: self.pick_up(ends[k], result.end.dtype) for k, result in body.results.items()}
+
+    def pick_up(self, array: str, dtype: torch.dtype) -> Parts:
+        return [memory.pick_up(self.w, array, k * self.width, self.width, dtype) for k in range(self.unroll)]
 
     def widened(self, width: int) -> "Flight":
         """A vector in which each element starts out as this lone lane."""
@@ -161,11 +183,3 @@ class Flight:
 def _keep(values: dict[Any, Parts], key: Any, k: int, part: str) -> None:
     """Parts come in order, so the first begins the value afresh."""
     values[key] = [*values.get(key, [])[:k], part]
-
-
-def _counted(node: Node) -> Node | None:
-    """The flag that this node adds to an integer, which is one instruction under a mask."""
-    if node.op != "add" or node.dtype.is_floating_point or node.args[1].op != "cast":
-        return None
-    (source,) = node.args[1].args
-    return source if source.dtype == torch.bool else None

@@ -111,7 +111,9 @@ class Graph:
         if (load := self._source([node for option in options for node in option])) is None:
             return None
         offset, dtype = load.args[0], load.args[0].dtype
-        nth = self.add("minimum", dtype, self.cast(index, dtype), self.const(count - 1, dtype))
+        zero = self.const(0, index.dtype)
+        nth = self.add("select", index.dtype, self._is_below(index, count), index, zero)  # as among registers
+        nth = self.cast(nth, dtype)
         start = self.add("add", dtype, offset, self.add("mul", dtype, nth, self.const(length, dtype)))
         return self.load(load.dtype, start, load.attr._replace(length=length))
 
@@ -142,15 +144,19 @@ class Graph:
         column = self.add("sub", offset.dtype, target, offset)
         column = self.add("select", offset.dtype, mask, column, self.const(-1, offset.dtype))
 
-        def test(op: str, k: int) -> Node:
-            return self.add(op, torch.bool, column, self.const(k, offset.dtype))
-
         if self.reread == "never":
-            return [self.add("select", old.dtype, test("eq", k), value, old) for k, old in enumerate(row)]
-        hit = self.add("and", torch.bool, test("ge", 0), test("lt", len(row)))
+            return [self.add("select", old.dtype, self._test("eq", column, k), value, old) for k, old in enumerate(row)]
+        hit = self._is_below(column, len(row))
         with self.branch() as nodes:
             fresh = self.read(value.dtype, offset, kind)
         return self.rarely(hit, nodes, row, fresh)
+
+    def _test(self, op: str, x: Node, k: int) -> Node:
+        return self.add(op, torch.bool, x, self.const(k, x.dtype))
+
+    def _is_below(self, index: Node, count: int) -> Node:
+        """Whether it is one of 0 to `count` - 1."""
+        return self.add("and", torch.bool, self._test("ge", index, 0), self._test("lt", index, count))
 
     def write(self, op: str, offset: Node, mask: Node, values: Sequence[Node], kind: RowKind) -> None:
         idle = mask.equals(False) or (op == "accumulate" and all(value.equals(0) for value in values))

@@ -21,8 +21,6 @@ def compute(w: Writer, node: Node, never_nan: set[Node], x: str, *rest: str) -> 
     floating, kind = node.args[0].dtype.is_floating_point, vector(width, TYPES[node.dtype])
     if op in BINARY:
         return w.binary(BINARY[op][not floating], x, *rest)
-    if op == "eq" and floating and never_nan.issuperset(node.args):  # x86 tests this with one flag, and not two
-        return w.compare("fcmp ueq", x, *rest)
     if op in COMPARE:
         return w.compare(f"{'fcmp' if floating else 'icmp'} {COMPARE[op][not floating]}", x, *rest)
     match op:

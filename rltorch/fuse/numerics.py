@@ -1,7 +1,7 @@
 """Sums and elementary functions that give the same bits for every batch shape and backend.
 
 PyTorch's own round differently with the shape of their input, which would make a run depend
-on the batch around it. These use only `+ - * /`, whose rounding IEEE 754 fixes. All are float32.
+on the batch around it. These use only `+ - * /` and roots, whose rounding IEEE 754 fixes. All are float32.
 """
 
 import math
@@ -23,6 +23,11 @@ def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     for c in reversed(coefficients[1:-1]):
         y = (y + c) * x
     return y + coefficients[0]
+
+
+def sqrt(x: Tensor) -> Tensor:
+    """Correctly rounded. PyTorch's float32 root is often a bit off, and its float64 one has digits to spare."""
+    return x.sqrt() if x.device.type == "mps" else x.double().sqrt().float()  # MPS has no float64
 
 
 def exp(x: Tensor) -> Tensor:

@@ -130,7 +130,7 @@ def _apart(flight: "Flight", count: Node, working: "Parts", body: Body, homes: "
     if queue:
         queue.drain()
     for k, result in body.results.items():
-        parts = [memory.pick_up(w, arrays[k], part * width, width, result.start.dtype) for part in range(flight.unroll)]
+        parts = flight.pick_up(arrays[k], result.start.dtype)
         if writes:
             first = w.broadcast(w.element(parts[0], 0), width)
             parts = [w.select(*pair, first) for pair in zip(flight.real(), parts, strict=True)]

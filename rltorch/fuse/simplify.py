@@ -32,6 +32,9 @@ def simplified(g: "Graph", op: str, dtype: torch.dtype, args: tuple[Node, ...]) 
     """A node that equals `op(*args)` and costs less, if one is known."""
     if op == "select":
         return _select(g, *args)
+    if op == "cast" and dtype == torch.float32 and args[0].op == "sqrt":
+        (x,) = args[0].args  # a float32's root, taken in float64, rounds to its float32 root
+        return g.add("sqrt", dtype, *x.args) if x.op == "cast" and x.args[0].dtype == dtype else None
     if op not in FOLDS:
         return None
     if all(arg.op == "const" for arg in args):

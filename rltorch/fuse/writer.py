@@ -34,6 +34,7 @@ class Writer:
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
+        self.flags: dict[str, str] = {}  # for each vector of integers that was made from flags, those flags
         self._serial = itertools.count()
         self._made: dict[Hashable, str] = {}
         self._exits: list[str] = []  # the label after each open loop
@@ -72,7 +73,12 @@ class Writer:
         return self.let(type_of(x), f"{op} {x}, {name_of(str(y))}")
 
     def convert(self, op: str, x: str, kind: str) -> str:
-        return x if type_of(x) == kind else self.let(kind, f"{op} {x} to {kind}")
+        if type_of(x) == kind:
+            return x
+        converted = self.let(kind, f"{op} {x} to {kind}")
+        if op == "zext" and type_of(x).endswith(" i1>"):
+            self.flags[converted] = x
+        return converted
 
     def call(self, kind: str, function: str, *args: str) -> str:
         self.declarations[f"declare {kind} @{function}({', '.join(map(type_of, args))})"] = None

@@ -131,8 +131,9 @@ class Driver:
             b.random.trust(state, self.env.n_states)
         discount = torch.where(move.terminated, 0.0, b.numbers["gamma"])
         last = self.progress(tally) >= c.quota
+        reward = move.reward.clone()  # the agent's own, as for `target = t.reward` and then `target += ...`
         return Transition(
-            c.position.state, c.action, move.reward, b.next.state, move.terminated, move.truncated, discount, None, last
+            c.position.state, c.action, reward, b.next.state, move.terminated, move.truncated, discount, None, last
         )
 
     def _count(self, c: Copies, b: Batch, move: Move) -> Tally:

@@ -137,3 +137,11 @@ def test_it_shares_tables_or_says_that_it_cannot(algo):
     v = rltorch.train(**keys).v
     assert v.nan_to_num().any()
     assert not v.isinf().any()
+
+
+@pytest.mark.parametrize(
+    "keys", [{"algo": "dyna_q", "algo.kappa": [0.3, 0.01], "algo.planning_steps": 2}, {"explore": "ucb"}]
+)
+def test_bonuses_with_square_roots_are_the_same_fused_and_eager(keys):
+    keys = keys | {"env": "gridworld", "steps": 100, "seeds": 5, "log_points": 1}
+    assert_same(*(rltorch.train(**keys, backend=backend).q for backend in ("fused", "eager")))

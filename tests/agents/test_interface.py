@@ -338,3 +338,86 @@ def test_no_code_depends_on_the_name_of_an_agent_or_a_task():
         if isinstance(node, ast.Constant) and node.value in names
     ]
     assert found == []
+
+
+class CountsOldFlags(MyQ):
+    """A flag is added after its own storage has been overwritten."""
+
+    def setup(self, states, actions):
+        super().setup(states, actions)
+        self.flag, self.seen = Array(dtype=bool), Array(dtype=int)
+
+    def learn(self, t, random):
+        super().learn(t, random)
+        was = self.flag.value
+        self.flag.value = t.action == 0
+        self.seen.value += was
+
+
+class CountsAcrossCopies(MyQ):
+    """A flag is added after copies have waited for each other."""
+
+    def setup(self, states, actions):
+        super().setup(states, actions)
+        self.N, self.own = Array(states, dtype=int), Array(dtype=int, per="copy")
+
+    def learn(self, t, random):
+        hit = (t.action == 0).int()
+        self.N.add(t.state, hit)
+        super().learn(t, random)
+        self.own.value = self.N[t.state] + hit
+        self.N.add(t.next_state, self.own.value & 1)
+
+
+class CountsInALoop(MyQ):
+    """A flag is added in a later stage of a loop."""
+
+    def setup(self, states, actions):
+        super().setup(states, actions)
+        self.memory, self.seen = Array(8, dtype=int), Array(dtype=int)
+
+    def learn(self, t, random):
+        super().learn(t, random)
+        self.memory[self.clock.steps % 8] = t.state
+
+        def recall(i, seen):
+            heads = (random.uniform() < 0.5).int()
+            return seen + self.memory[random.integer(8)] + heads
+
+        self.seen.value = rltorch.repeat(5, recall, self.seen.value)
+
+
+class AveragesWhatItHasSeen(MyQ):
+    """A NaN equals nothing, though it is on its way to a table of values."""
+
+    def setup(self, states, actions):
+        super().setup(states, actions)
+        self.mean, self.total, self.visits = Values(states), Array(states), Array(states)
+
+    def learn(self, t, random):
+        super().learn(t, random)
+        self.total.add(t.state, t.reward)
+        self.visits.add(t.state, 1.0)
+        mean = self.total[t.next_state] / self.visits[t.next_state]
+        self.mean.put(t.next_state, mean, where=mean == mean)
+
+
+@pytest.mark.parametrize(
+    ("algo", "num_envs"), [(CountsOldFlags, 1), (CountsAcrossCopies, 5), (CountsInALoop, 1), (AveragesWhatItHasSeen, 1)]
+)
+def test_flags_and_nans_mean_the_same_compiled(algo, num_envs):
+    keys = SMALL | {"algo": algo, "seeds": 33, "threads": 1, "num_envs": num_envs}
+    fused, eager = (rltorch.train(**keys, backend=backend) for backend in ("fused", "eager"))
+    torch.testing.assert_close(fused.tables, eager.tables, rtol=0, atol=0)
+    assert len(fused.tables) > 1
+
+
+def test_an_agent_that_alters_the_reward_in_place_leaves_the_returns_true():
+    class InPlace(MyQ):
+        def learn(self, t, random):
+            target = t.reward
+            target += 0.5
+            self.Q.update((t.state, t.action), target)
+
+    result = rltorch.train(algo=InPlace, env="frozen_lake", episodes=6, seeds=2, backend="fused")
+    assert set(result.episode_return.flatten().tolist()) <= {0, 1}

@@ -160,7 +160,7 @@ def test_long_rows_are_scanned_and_give_the_eager_answers(length, lanes):
             lane, count, row, total = carried
             random = rng.Random(rng.Draws(count * 97 + lane))
             best = torch.where((count % 5 == 0)[:, None], 0.0, table[lane, row]).amax(-1)
-            table[lane, row, random.argmax(table[lane, row])] = best - 1.5
+            table[lane, row, random.choice(table[lane, row] == table[lane, row].amax(-1)[:, None])] = best - 1.5
             chosen = random.choice(table[lane, row] >= (table[lane, row].amax(-1) - count % 4)[:, None])
             return lane, count + 1, chosen % 3, total + best + chosen
 

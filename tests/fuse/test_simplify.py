@@ -3,10 +3,12 @@
 import math
 import random
 
+import numpy as np
 import pytest
 import torch
 
 from rltorch import fuse
+from rltorch.fuse import numerics
 from rltorch.fuse.trace import trace
 
 INTEGERS = [0, 1, -1, 2, 3, 7, -8, 255, 2**30, 2**31 - 1, -(2**31)]
@@ -59,3 +61,13 @@ def test_random_arithmetic_matches_eager(dtype, seed):
 )
 def test_idle_work_is_left_out(step, ops):
     assert [node.op for node in trace(step, torch.zeros(3)).nodes] == ops
+
+
+def test_square_roots_are_correctly_rounded_on_both_backends():
+    x = torch.arange(5000.0) * 0.37
+    roots = torch.from_numpy(np.sqrt(x.numpy()))
+    assert numerics.sqrt(x).equal(roots)
+    loop = fuse.fused_loop(numerics.sqrt, x)
+    loop.advance(1)
+    assert x.equal(roots)
+    assert [(node.op, node.dtype) for node in loop.graph.nodes] == [("sqrt", torch.float32)]

@@ -112,7 +112,7 @@ class UpperConfidence:
 
     def hopes(self) -> Tensor:
         log_visits = numerics.log((count(self.tried) + 1).float())
-        bonus = self.c[..., None] * (log_visits[:, None] / self.tried.clamp(min=1)).sqrt()
+        bonus = self.c[..., None] * numerics.sqrt(log_visits[:, None] / self.tried.clamp(min=1))
         return torch.where((self.tried == 0) & (self.q > -math.inf), math.inf, self.q + bonus)
 
     def probs(self) -> Tensor:

@@ -73,7 +73,10 @@ class Traces:
         self.fade.put((), 1, where)
 
     def _pass_back(self, error: Tensor, visited: Tensor, rate_now: Tensor) -> Tensor:
-        """Move each listed cell. Returns the visited cell's entry, or else the first free one."""
+        """Move each listed cell. Returns the visited cell's entry, or else the first free one.
+
+        The loop only adds to cells and notes an entry, which lets `fuse` take 16 entries at a time.
+        """
 
         def move_one(entry: Tensor, found: Tensor) -> Tensor:
             position, weight, rate = self._read(entry, rate_now)

@@ -47,27 +47,28 @@ class Window:
         waiting = self.waiting.value + 1
         full = waiting == self.n
         self.waiting.value = torch.where(t.over, 0, waiting - full.int())
-
-        def work_off(count: Tensor, longest: Tensor) -> None:
-            repeat(count, lambda done: update(Steps(self._from_ring, longest - done)))
-
         if self.n > UNROLLED:
             self._to_ring(0, latest)
-            work_off(torch.where(t.over, waiting, full.int()), waiting)
+            self._update_oldest(torch.where(t.over, waiting, full.int()), waiting, update)
             return
 
-        def flush() -> None:
-            for ago, step in enumerate(steps[:-1]):
-                self._to_ring(ago, step)
-            work_off(waiting - full.int(), waiting - full.int())
-
-        steps = self._shift_in(latest)
+        steps, left = self._shift_in(latest), waiting - full.int()
         with batch.current().restricted(full):
             update(Steps(steps.__getitem__, self.n))
-        when(t.over, flush)
+
+        def update_the_rest() -> None:
+            for ago, step in enumerate(steps[:-1]):
+                self._to_ring(ago, step)
+            self._update_oldest(left, left, update)
+
+        when(t.over, update_the_rest)
 
     def clear(self) -> None:
         self.waiting.value = 0
+
+    def _update_oldest(self, count: Tensor, waiting: Tensor, update: Callable[["Steps"], object]) -> None:
+        """So many of the steps that are waiting in the ring."""
+        repeat(count, lambda done: update(Steps(self._from_ring, waiting - done)))
 
     def _shift_in(self, latest: Step) -> list[Step]:
         """The last n steps, starting from the latest."""
