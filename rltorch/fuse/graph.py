@@ -12,7 +12,7 @@ from rltorch.fuse.simplify import simplified
 from rltorch.fuse.unsupported import Unsupported
 
 MAX_NODES = 40_000  # past this, compiling takes longer than most jobs
-SHORT_ROW, LONG_ROW = 4, 24
+LONG_ROW = 24
 
 # When a row is read again after a store. Lanes that share a table must "always". One that has its own can
 # patch its registers and "never", or, if it runs alone and can branch, do so only "if hit".
@@ -98,30 +98,10 @@ class Graph:
 
     def long_row(self, nodes: Sequence[Node]) -> Node | None:
         """The load of a long row of floats that these nodes are all of, if the table still holds them."""
-        return self._source(nodes) if self._is_long(nodes[0].dtype, len(nodes)) else None
-
-    def load_one_of(self, options: Sequence[Sequence[Node]], index: Node) -> list[Node] | None:
-        """`options[index]` by a load, which a lone lane finds quicker than choosing among many registers.
-
-        None unless the options follow each other in a row that the table still holds.
-        """
-        count, length = len(options), len(options[0])
-        if self.reread != "if hit" or max(count, length) <= SHORT_ROW or index.op == "const":
+        if not self._is_long(nodes[0].dtype, len(nodes)) or nodes[0].op != "column":
             return None
-        if (load := self._source([node for option in options for node in option])) is None:
-            return None
-        offset, dtype = load.args[0], load.args[0].dtype
-        zero = self.const(0, index.dtype)
-        nth = self.add("select", index.dtype, self._is_below(index, count), index, zero)  # as among registers
-        nth = self.cast(nth, dtype)
-        start = self.add("add", dtype, offset, self.add("mul", dtype, nth, self.const(length, dtype)))
-        return self.load(load.dtype, start, load.attr._replace(length=length))
-
-    def _source(self, nodes: Sequence[Node]) -> Node | None:
-        """The load that these nodes are all of, if the table still holds them."""
-        if nodes[0].op != "column" or (load := nodes[0].args[0]).op != "load":
-            return None
-        row, seen = self._rows.get((load.args[0], load.attr, load.dtype), ([], 0))
+        load = nodes[0].args[0]
+        row, seen = self._rows.get((*load.args[:1], load.attr, load.dtype), ([], 0))
         return load if row == list(nodes) and load.attr.table not in tables_written(self._writes[seen:]) else None
 
     def _is_long(self, dtype: torch.dtype, length: int) -> bool:
@@ -144,19 +124,15 @@ class Graph:
         column = self.add("sub", offset.dtype, target, offset)
         column = self.add("select", offset.dtype, mask, column, self.const(-1, offset.dtype))
 
+        def test(op: str, k: int) -> Node:
+            return self.add(op, torch.bool, column, self.const(k, offset.dtype))
+
         if self.reread == "never":
-            return [self.add("select", old.dtype, self._test("eq", column, k), value, old) for k, old in enumerate(row)]
-        hit = self._is_below(column, len(row))
+            return [self.add("select", old.dtype, test("eq", k), value, old) for k, old in enumerate(row)]
+        hit = self.add("and", torch.bool, test("ge", 0), test("lt", len(row)))
         with self.branch() as nodes:
             fresh = self.read(value.dtype, offset, kind)
         return self.rarely(hit, nodes, row, fresh)
-
-    def _test(self, op: str, x: Node, k: int) -> Node:
-        return self.add(op, torch.bool, x, self.const(k, x.dtype))
-
-    def _is_below(self, index: Node, count: int) -> Node:
-        """Whether it is one of 0 to `count` - 1."""
-        return self.add("and", torch.bool, self._test("ge", index, 0), self._test("lt", index, count))
 
     def write(self, op: str, offset: Node, mask: Node, values: Sequence[Node], kind: RowKind) -> None:
         idle = mask.equals(False) or (op == "accumulate" and all(value.equals(0) for value in values))

@@ -43,6 +43,8 @@ def compute(w: Writer, node: Node, never_nan: set[Node], x: str, *rest: str) -> 
             return w.intrinsic(op, x)
         case "popcount":
             return w.intrinsic("ctpop", x)
+        case "flags":
+            return _flags(w, node.attr, x, rest)
         case "quotient":
             return _quotient(w, node, x, *rest)
         case "call":
@@ -63,6 +65,12 @@ def compute(w: Writer, node: Node, never_nan: set[Node], x: str, *rest: str) -> 
     # A float that no integer can hold converts to some integer; `freeze` rules out worse. Freeze nothing
     # else: LLVM 22 on x86 can forget to clear the high half of a frozen integer that it widens.
     return w.let(kind, f"freeze {converted}") if conversion == "fptosi" else converted
+
+
+def _flags(w: Writer, test: str, level: str, row: tuple[str, ...]) -> str:
+    entries = [w.element(x, 0) for x in row] + ["float 0x7FF8000000000000"] * (8 - len(row))  # NaN passes no test
+    flags = w.compare(f"fcmp o{test}", w.assemble(entries), w.broadcast(w.element(level, 0), 8))
+    return w.assemble([w.convert("zext", w.convert("bitcast", flags, "i8"), "i32")])
 
 
 def _lone_float(w: Writer, x: str) -> str:

@@ -26,6 +26,7 @@ class Node:
     input              attr: the position of a lane tensor
     const              attr: the value
     call               attr: the name of a function in the C library
+    flags              args: level, *row             attr: "eq" or "ge". A lone lane's comparisons, as bits
     local              the index of a loop, or a value that it carries
     load               args: offset                  attr: a RowKind
     store, accumulate  args: offset, mask, *values   attr: a RowKind

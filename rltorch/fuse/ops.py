@@ -158,9 +158,6 @@ def extreme(op: str, g: Graph, out: torch.dtype, x: Nodes, dim: Any = None, keep
 def take_along(g: Graph, out: torch.dtype, x: Nodes, indices: Nodes, dim: Any = None) -> Nodes:
     options, indices = np.split(x, x.shape[_axis(x, dim)], dim), each(Node.narrow, indices)
     picked = np.broadcast_arrays(options[0], indices)[0]
-    rows, index = [list(option.flat) for option in options], indices.flat[0]
-    if picked.shape == options[0].shape and (indices == index).all() and (loaded := g.load_one_of(rows, index)):
-        return np.array(loaded).reshape(picked.shape)
     for k, option in enumerate(options[1:], 1):
         picked = where(g, out, compare("eq", g, out, indices, k), option, picked)
     return picked

@@ -139,10 +139,10 @@ class Random:
         """A float with mean 0 and standard deviation 1, or a row of `size` of them."""
         return self._word().normal() if size is None else torch.stack([self.normal() for _ in range(size)], -1)
 
-    def integer(self, n: Tensor | int, at_most: int = 2**31) -> Tensor:
-        """One of 0 to n - 1. Where `n` is a tensor, knowing how large it can be makes the draw cheaper."""
+    def integer(self, n: Tensor | int) -> Tensor:
+        """One of 0 to n - 1."""
         if isinstance(n, Tensor):
-            return self._bits().below(n, at_most)
+            return self._bits().below(n, at_most=2**31)
         return self.trust(self._bits().below(int(n), at_most=int(n)), n)
 
     def choice(self, allowed: Tensor) -> Tensor:

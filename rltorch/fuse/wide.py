@@ -2,15 +2,20 @@
 
 That serves the two things that are done with a row of action values: taking its maximum, and choosing among the
 entries that reach some level. Anything else about a long row takes it column by column, like a short one.
+
+A lone lane has its vectors to itself, and so makes that choice in the same way in a row of five to eight.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import torch
+from torch import Tensor
 
 from rltorch.fuse.graph import Graph
-from rltorch.fuse.nodes import FLAGS_A_WORD, Node
+from rltorch.fuse.nodes import FLAGS_A_WORD, Node, RowKind
+
+BYTE = 8
 
 
 def maximum(g: Graph, nodes: Sequence[Node]) -> Node | None:
@@ -26,11 +31,14 @@ def maximum(g: Graph, nodes: Sequence[Node]) -> Node | None:
 
 
 def flag_words(g: Graph, flags: Sequence[Node]) -> list[Node] | None:
-    """Flags that compare a long row with one number, as the bits of int32s. None for any others."""
+    """Flags that compare a row with one number, as the bits of int32s. None for any others."""
     first = flags[0]
     if first.op not in ("eq", "ge") or not all(f.op == first.op and f.args[1] is first.args[1] for f in flags):
         return None
-    load = g.long_row([flag.args[0] for flag in flags])
+    row = [flag.args[0] for flag in flags]
+    if g.reread == "if hit" and row[0].dtype == torch.float32 and 4 < len(row) <= BYTE:
+        return [g.add("flags", torch.int32, first.args[1], *row, attr=first.op)]
+    load = g.long_row(row)
     if load is None:
         return None
     key = (load, first.op, first.args[1])
@@ -45,12 +53,15 @@ def count(g: Graph, words: list[Node]) -> Node:
 
 
 def nth(g: Graph, words: list[Node], rank: Node, length: int) -> Node:
-    """The position of the set bit that has `rank` others below it: first its word, and then by halving."""
+    """The position of the set bit that has `rank` others below it. In a long row, by word and then by halving."""
 
     def op(name: str, *args: Node | int) -> Node:
         nodes = [g.const(arg, torch.int32) if isinstance(arg, int) else arg for arg in args]
         return g.add(name, torch.bool if name == "ge" else torch.int32, *nodes)
 
+    if length <= BYTE:
+        offset = op("add", op("mul", words[0], BYTE), rank)
+        return g.read(torch.int32, offset, RowKind(g.table(_positions(length)), 1))[0]
     word, position = words[0], g.const(0, torch.int32)
     for k, following in enumerate(words[1:], 1):
         below = op("popcount", word)
@@ -65,3 +76,10 @@ def nth(g: Graph, words: list[Node], rank: Node, length: int) -> Node:
         position = op("select", beyond, op("add", position, half), position)
         word = op("select", beyond, op("shr", word, half), word)
     return op("minimum", position, length - 1)  # where no flag is true
+
+
+@cache
+def _positions(length: int) -> Tensor:
+    """[2^length, BYTE]: those of each word's set bits, and then the last of all."""
+    ones = [[k for k in range(length) if word >> k & 1] for word in range(2**length)]
+    return torch.tensor([row + [length - 1] * (BYTE - len(row)) for row in ones], dtype=torch.int32, device="cpu")

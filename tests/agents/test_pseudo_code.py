@@ -41,8 +41,8 @@ class Spy:
         self.agent.drawn.value += 1
         return draw
 
-    def integer(self, n, **bound):
-        return self.logged(self.random.integer(n, **bound))
+    def integer(self, n):
+        return self.logged(self.random.integer(n))
 
     def argmax(self, values):
         return self.logged(self.random.argmax(values))

@@ -215,25 +215,22 @@ def test_rows_are_read_whole_where_loads_may_pass_their_end(length, lanes, dtype
     assert_fused_equals_eager(build)
 
 
-@pytest.mark.parametrize("overwritten", [False, True])
-def test_a_lone_lane_picks_from_a_row_as_it_was_when_read(overwritten):
+@pytest.mark.parametrize("length", [4, 5, 6, 8, 9])
+def test_a_lone_lane_breaks_ties_as_eager_does(length):
     def build():
-        table = torch.arange(24.0).view(1, 2, 2, 6)
+        table = torch.zeros(1, length)
 
         def step(state):
-            lane, noise, total = state
-            row, half, column = (noise >> 8) & 1, (noise >> 12) & 1, (noise >> 16) % 6
-            both = table[lane, row]
-            if overwritten:
-                table[lane, row, half, column] = total % 100
-            one = both.gather(1, half.long().view(-1, 1, 1).expand(-1, 1, 6))[:, 0]
-            picked = one.gather(1, column.long()[:, None])[:, 0]
-            return lane, noise * 1103515245 + 12345, total + picked
+            lane, count, total = state
+            random, row = rng.Random(rng.Draws(count)), table[lane]
+            best, other = random.argmax(row), random.choice(row == row[:, 1:2])
+            table[lane, best] = row.amax(-1) - count % 3
+            return lane, count + 1, total * 3 + best + length * other
 
-        return step, (torch.zeros(1, dtype=torch.int32), torch.ones(1, dtype=torch.int32), torch.zeros(1)), table
+        return step, tuple(torch.zeros(1, dtype=torch.int32) for _ in range(3)), table
 
-    loop = assert_fused_equals_eager(build)
-    assert [node.attr.length for node in loop.graph.nodes if node.op == "load"] == [12 if overwritten else 1]
+    loop = assert_fused_equals_eager(build, steps=200)
+    assert any(node.op == "flags" for node in loop.graph.nodes) == (5 <= length <= 8)
 
 
 def test_rarely_takes_a_tree_of_any_dtypes():

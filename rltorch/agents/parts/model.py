@@ -56,10 +56,9 @@ class Model:
 
     def sample(self, random: Random) -> Transition:
         """That of a random visited state, and a random action among those known there. Record a step first."""
-        place = random.integer(self.length.value, at_most=self.pairs.states)
+        place = random.integer(self.length.value)
         state, last = self.pairs.split(self.visited[place])
-        nth = random.integer(last + 1, at_most=self.pairs.actions)
-        return self._replayed(state, place * self.pairs.actions + nth)
+        return self._replayed(state, place * self.pairs.actions + random.integer(last + 1))
 
     def _new_slot(self, state: Tensor, action: Tensor) -> Tensor:
         is_new = self.place[state] == NONE
