@@ -16,7 +16,7 @@ from rltorch.fuse.graph import Graph
 from rltorch.fuse.native import NativeLoop, module
 from rltorch.fuse.plan import Plan
 
-CACHE_BYTES = 800_000  # what a block's tables can count on, of a second-level cache
+CACHE_BYTES = 600_000  # what a block's tables can count on, of a second-level cache
 LEAST_TURN = 100_000  # steps of all a block's lanes, beside which a call costs little
 SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)
 
@@ -46,7 +46,7 @@ def _vectors_in_flight(graph: Graph, share: int, group: int, width: int) -> int:
         return 1
     most = 4 if size < 220 and not loops else 2
     vector_bytes = width * sum(table[0].nbytes for table in graph.written()) / group
-    if vector_bytes < CACHE_BYTES:  # or else nothing fits, and more lanes wait for memory at once
+    if vector_bytes < 2 * CACHE_BYTES:  # or else nothing fits, and more lanes wait for memory at once
         most = min(most, max(2, int(CACHE_BYTES / max(vector_bytes, 1))))
     while most > 2 and -share % (most * width) > share / 16:
         most -= 1

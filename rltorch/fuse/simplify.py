@@ -70,6 +70,8 @@ def _with_constant(g: "Graph", op: str, x: Node, constant: Node) -> Node | None:
     k = constant.attr
     if op in ("mul", "div") and k == 1:
         return x
+    if op == "lt" and 0 <= k <= 1 and (bits := _fraction_bits(x)):
+        return g.add("lt", torch.bool, bits, g.const(math.ceil(k * 2**24), bits.dtype))
     if x.dtype.is_floating_point:
         if op == "div" and abs(math.frexp(k)[0]) == 0.5 and 2.0**-100 < abs(k) < 2.0**100:
             return g.add("mul", x.dtype, x, g.const(1 / k, x.dtype))
@@ -82,6 +84,14 @@ def _with_constant(g: "Graph", op: str, x: Node, constant: Node) -> Node | None:
     if k == (True if x.dtype == torch.bool else -1):
         return {"and": x, "or": constant}.get(op)
     return None
+
+
+def _fraction_bits(x: Node) -> Node | None:
+    """The integer of 24 bits that `x` is 2^-24 times, as a uniform draw is."""
+    if x.op != "mul" or not x.args[1].equals(2.0**-24) or x.args[0].op != "cast":
+        return None
+    (bits,) = x.args[0].args
+    return bits if bits.op == "and" and bits.args[1].equals(2**24 - 1) else None
 
 
 def _of_selects(g: "Graph", op: str, dtype: torch.dtype, x: Node, y: Node) -> Node | None:

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from rltorch import fuse
-from rltorch.fuse import numerics
+from rltorch.fuse import numerics, rng
 from rltorch.fuse.trace import trace
 
 INTEGERS = [0, 1, -1, 2, 3, 7, -8, 255, 2**30, 2**31 - 1, -(2**31)]
@@ -71,3 +71,14 @@ def test_square_roots_are_correctly_rounded_on_both_backends():
     loop.advance(1)
     assert x.equal(roots)
     assert [(node.op, node.dtype) for node in loop.graph.nodes] == [("sqrt", torch.float32)]
+
+
+@pytest.mark.parametrize("limit", [0.0, 1e-9, 2.0**-24, 0.1, 0.25, 1 - 2.0**-24, 1.0])
+def test_a_uniform_draw_is_compared_by_its_bits(limit):
+    near = (round(limit * 2**24) + torch.arange(-3, 4)).clamp(0, 2**24 - 1)
+    raw = (near << 8).int()
+    expected = (rng.Bits(raw).uniform() < limit).int()
+    loop = fuse.fused_loop(lambda raw: (rng.Bits(raw).uniform() < limit).int(), raw)
+    loop.advance(1)
+    assert raw.equal(expected)
+    assert not any(node.dtype.is_floating_point for node in loop.graph.nodes)
