@@ -114,9 +114,8 @@ class Writer:
         kind = vector(len(indices), shape_of(x)[1])
         return self.let(kind, f"shufflevector {x}, {y}, {vector(len(indices), 'i32')} <{', '.join(indices)}>")
 
-    def element(self, x: str, lane: str | int) -> str:
-        lane = f"i32 {lane}" if isinstance(lane, int) else lane
-        return self.let(shape_of(x)[1], f"extractelement {x}, {lane}")
+    def element(self, x: str, lane: int) -> str:
+        return self.let(shape_of(x)[1], f"extractelement {x}, i32 {lane}")
 
     def offset(self, pointer: str, element: str, index: str | int) -> str:
         index = f"i64 {index}" if isinstance(index, int) else index
