@@ -12,7 +12,7 @@ from rltorch.config.checks import MAX_STEPS
 from rltorch.envs.gym.live import LiveEnv
 from rltorch.envs.problem import Problem
 from rltorch.errors import Diverged, UserError
-from rltorch.results import format_1
+from rltorch.results import early_format_2, format_1
 from rltorch.results.result import Result
 from rltorch.training import collect, loops, trial
 from rltorch.training.monitor import FLUSH_TICKS, SPEED, Monitor
@@ -200,8 +200,9 @@ class Trainer:
         tensors = driver.tensors() | {"round_end": self.round_end}
         if is_old := "tensors" not in state:
             state = format_1.upgraded(state, tensors, self.config.seeds, driver.ticks_per_step)
+        stored = early_format_2.upgraded(state["tensors"], tensors)
         for name, tensor in tensors.items():
-            saved = state["tensors"][name]
+            saved = stored[name]
             if name in ("returns", "lengths"):  # the budget may have changed
                 tensor, saved = tensor[:, : saved.shape[1]], saved[:, : tensor.shape[1]]
             if saved.shape != tensor.shape:
